@@ -1,0 +1,1 @@
+"""Keeps a Linux laptop or router on its best uplink."""

@@ -1,0 +1,1 @@
+"""Decisions only: time comes in as an argument, and actions go out as data."""

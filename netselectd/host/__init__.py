@@ -1,0 +1,1 @@
+"""The services around us: NetworkManager, resolvers, the battery, systemd."""

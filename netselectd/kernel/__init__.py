@@ -1,0 +1,1 @@
+"""The only place that knows netlink and nftables."""

@@ -1,0 +1,1 @@
+"""Measuring links: throughput, liveness, portals and counters, and the server to measure against."""
