@@ -12,7 +12,7 @@ class Flows(Enum):
 
     KEEP = auto()  # they stay on it
     WAIT = auto()  # it is failing: tunnels and name lookups move, the rest wait for it unharmed
-    TRIM = auto()  # it costs money: fast flows are ended and slow ones are spared
+    TRIM = auto()  # it costs money: fast flows are ended, tunnels move, slow flows are spared
     END = auto()  # all are ended, so that programs reconnect; tunnels and name lookups move
     BLOCK = auto()  # as END, and no user traffic passes at all, even with no other link
 
@@ -23,5 +23,6 @@ class Plan:
     routes: Mapping[Family, str] = field(default_factory=dict)
     # By link and family. What is missing is KEEP.
     flows: Mapping[tuple[str, Family], Flows] = field(default_factory=dict)
-    # Metered links on standby: they take no new outgoing user flow, while the daemon lives.
-    fenced: frozenset[str] = frozenset()
+    # Metered links on standby, for a family that the chosen link lacks. They take no new outgoing
+    # user flow of that family, while the daemon lives.
+    fenced: frozenset[tuple[str, Family]] = frozenset()

@@ -1,1 +1,1 @@
-"""Measuring links: throughput, liveness, portals and counters, and the server to measure against."""
+"""Measuring links: throughput, liveness, portals and traffic, and a server to measure against."""
