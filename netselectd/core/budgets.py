@@ -1,0 +1,101 @@
+"""What probes may cost, in bytes and in requests."""
+
+import math
+
+DAY = 86400.0
+HOUR = 3600.0
+
+RESERVE_SHARE = 0.4  # of a day's idle bytes: what urgent probes may borrow
+RESERVE_PROBES = 1.0  # what routine probes must leave for urgent ones
+SAVINGS_LIFE = 600.0  # earnings fade, so that a past download does not pay for an idle night
+BURST_SHARE = 0.1  # of an hour's requests: what may be made at once
+
+
+class TokenBucket:
+    """Allows `per_second` on average and `capacity` at once. It starts full."""
+
+    def __init__(self, capacity: float, per_second: float, now: float) -> None:
+        self.capacity = capacity
+        self.per_second = per_second
+        self._tokens = capacity
+        self._counted_at = now
+
+    def level(self, now: float) -> float:
+        return min(self.capacity, self._tokens + self.per_second * (now - self._counted_at))
+
+    def take(self, amount: float, now: float) -> bool:
+        """Take all of `amount`, or nothing."""
+        level = self.level(now)
+        if level < amount:
+            return False
+        self._tokens, self._counted_at = level - amount, now
+        return True
+
+
+class ProbeBudget:
+    """Bytes for probes: a share of the user's traffic or a slow trickle, whichever is more.
+
+    Routine probes leave a reserve. Urgent ones may use it and borrow a little beyond, since a
+    collapsed link earns next to nothing. What is borrowed is repaid before the next routine probe.
+    """
+
+    def __init__(self, share: float, idle_per_day: float, now: float) -> None:
+        self.share = share
+        self.idle_per_day = idle_per_day
+        self.max_bytes: float = 10e6  # the most that one probe downloads
+        self.on_battery = False
+        self.requests_per_hour: int | None = None
+        self.balance = 0.0  # bytes; negative while in debt
+        self._settled_at = now
+        self._trickle_from = now
+        self._requests_used = 0.0  # of the burst
+
+    def earn(self, user_bytes: float, now: float) -> None:
+        self._settle(now)
+        earned = self.share * user_bytes
+        self.balance += earned
+        if self.idle_per_day:
+            # Earnings replace the trickle, so that under load the share is the whole of it.
+            replaced = DAY * earned / self.idle_per_day
+            self._trickle_from = min(self._trickle_from + replaced, now + SAVINGS_LIFE)
+
+    def affords(self, size: float, now: float, *, urgent: bool = False) -> bool:
+        if not self.allows_request(now, urgent=urgent):
+            return False
+        size = min(size, self.max_bytes)
+        loan = RESERVE_SHARE * self.idle_per_day
+        if urgent:
+            return self.balance + loan >= size
+        return self.balance >= size + max(0.0, RESERVE_PROBES * size - loan)
+
+    def allows_request(self, now: float, *, urgent: bool) -> bool:
+        self._settle(now)
+        if self.requests_per_hour is None:
+            return True
+        burst = max(1.0, BURST_SHARE * self.requests_per_hour)
+        return self._requests_used + 1 <= (burst if urgent else max(1.0, burst / 2))
+
+    def spend(self, size: float, now: float) -> None:
+        """Count one probe."""
+        self._settle(now)
+        self.balance -= size
+        if self.requests_per_hour is not None:
+            self._requests_used += 1
+
+    def _settle(self, now: float) -> None:
+        elapsed = now - self._settled_at
+        if elapsed <= 0:
+            return
+        self._settled_at = now
+        # A burst and an hour's refill together make the hourly limit.
+        refill = (1 - BURST_SHARE) * (self.requests_per_hour or 0) * elapsed / HOUR
+        self._requests_used = max(0.0, self._requests_used - refill)
+
+        # The trickle saves up for one probe of the largest size, and no further.
+        ceiling = 2 * self.max_bytes if self.idle_per_day else 0.0
+        if self.balance > ceiling:
+            self.balance = ceiling + (self.balance - ceiling) * math.exp(-elapsed / SAVINGS_LIFE)
+        elif now > self._trickle_from and not self.on_battery:
+            trickle = self.idle_per_day * (now - self._trickle_from) / DAY
+            self.balance = min(ceiling, self.balance + trickle)
+        self._trickle_from = max(self._trickle_from, now)

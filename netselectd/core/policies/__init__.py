@@ -1,0 +1,1 @@
+"""The selection policies, a file each, behind the interface in `base`."""

@@ -1,0 +1,17 @@
+"""A fixed order with failover."""
+
+from collections.abc import Sequence
+
+from netselectd.core.engine_settings import matches
+from netselectd.core.policies.base import Choice, Policy
+from netselectd.core.snapshot import Cause
+
+
+class Priority(Policy):
+    def choose(
+        self, now: float, active: str | None, candidates: Sequence[str], cause: Cause
+    ) -> Choice:
+        listed = (
+            link for pattern in self.settings.order for link in candidates if matches(link, pattern)
+        )
+        return Choice(next(listed, candidates[0]), None)

@@ -1,0 +1,65 @@
+"""What the paper's two algorithms share: lifetime means, for links that never change."""
+
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from netselectd.core.engine_settings import EngineSettings
+from netselectd.core.estimates import Belief
+from netselectd.core.policies.base import SLOT, Choice, Policy
+from netselectd.core.snapshot import Cause
+
+IDLE_BLOCK = 5.0  # how soon to look again when there is no traffic to learn from
+
+
+@dataclass
+class Arm:
+    total: float = 0.0  # of its samples
+    samples: int = 0
+    blocks: int = 0  # the paper's gamma
+
+
+class StationaryPolicy(Policy):
+    """A reward is a rate over `full_rate`, or else over the highest rate seen."""
+
+    def __init__(
+        self, settings: EngineSettings, beliefs: Mapping[str, Belief], full_rate: float | None
+    ) -> None:
+        super().__init__(settings, beliefs)
+        self.arms: defaultdict[str, Arm] = defaultdict(Arm)
+        self._full_rate = full_rate
+        self._highest = 0.0
+        self._saw_traffic = False
+
+    @abstractmethod
+    def explore(self, candidates: Sequence[str]) -> tuple[str, int]:
+        """The published rule: the next block's link and its number of slots."""
+
+    def choose(
+        self, now: float, active: str | None, candidates: Sequence[str], cause: Cause
+    ) -> Choice:
+        saw_traffic, self._saw_traffic = self._saw_traffic, False
+        if saw_traffic or cause is Cause.START:
+            link, slots = self.explore(candidates)
+            return Choice(link, slots * SLOT)
+        # With no traffic a visit teaches nothing, so rest on the best link known.
+        best = max(candidates, key=lambda link: (self.mean_reward(link), link == active))
+        return Choice(best, IDLE_BLOCK)
+
+    def learn(self, link: str, rate: float, *, probed: bool) -> None:
+        arm = self.arms[link]
+        arm.total += min(rate, self._full_rate or rate)
+        arm.samples += 1
+        self._highest = max(self._highest, rate)
+        self._saw_traffic |= not probed
+
+    def forget(self, link: str) -> None:
+        self.arms.pop(link, None)
+
+    def mean_reward(self, link: str) -> float:
+        arm = self.arms[link]
+        if not arm.total:
+            return 0.0
+        mean = arm.total / arm.samples
+        return self.beliefs[link].discount * mean / (self._full_rate or self._highest)

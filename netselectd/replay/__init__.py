@@ -1,0 +1,1 @@
+"""Replays traces through the daemon's own engine, on virtual time."""
