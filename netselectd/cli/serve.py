@@ -1,0 +1,32 @@
+"""`netselectd serve`."""
+
+import asyncio
+import signal
+
+import click
+
+from netselectd.errors import UserError
+from netselectd.probe.server import WebServer
+
+
+@click.command("serve")
+@click.option("--host", help="The address to listen on.  [default: all]")
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=8080, show_default=True, help="The TCP port."
+)
+def command(host: str | None, port: int) -> None:
+    """Host a probe and health endpoint of your own."""
+    asyncio.run(_serve(host, port))
+
+
+async def _serve(host: str | None, port: int) -> None:
+    stopped = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopped.set)
+    try:
+        server = await asyncio.start_server(WebServer(), host, port)
+    except (OSError, UnicodeError) as error:
+        raise UserError(f"cannot listen on port {port}: {error}") from error
+    click.echo(f"Serving /__down?bytes=N and /generate_204 on port {port}")
+    await stopped.wait()
+    server.close()
