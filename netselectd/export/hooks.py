@@ -1,0 +1,119 @@
+"""Runs the user's programs on a switch or a change of state: one at a time, and in order."""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+
+from netselectd.core.snapshot import Handoff, Notice, Snapshot
+from netselectd.errors import UserError
+from netselectd.export.document import document, notice_document
+from netselectd.export.outbox import Outbox
+from netselectd.export.settings import HookSettings
+from netselectd.export.source import Source
+from netselectd.export.tasks import in_background, wait_at_most
+
+log = logging.getLogger(__name__)
+
+# Under systemd our capabilities are ambient, and every child would have them.
+_WITHOUT_CAPABILITIES = ("setpriv", "--ambient-caps=-all", "--inh-caps=-all", "--")
+_INHERITED = ("PATH", "HOME", "LANG", "TZ")
+_DYING_SECONDS = 1
+
+
+@asynccontextmanager
+async def run_hooks(
+    settings: HookSettings, source: Source
+) -> AsyncIterator[Callable[[Notice], None]]:
+    for key, program in (("on_switch", settings.on_switch), ("on_state", settings.on_state)):
+        if program and not shutil.which(program[0]):
+            raise UserError(f"hooks.{key}: {program[0]!r} is not a program that we may run")
+        if program and not shutil.which("setpriv"):
+            raise UserError(f"hooks.{key}: hooks need `setpriv`; install util-linux")
+    hooks = _Hooks(settings, source)
+    async with in_background(hooks.work()):
+        yield hooks.announce
+
+
+class _Hooks:
+    def __init__(self, settings: HookSettings, source: Source) -> None:
+        self._settings = settings
+        self._source = source
+        self._waiting: Outbox[Notice] = Outbox("a hook")
+        self._news = asyncio.Event()
+
+    def announce(self, notice: Notice) -> None:
+        if self._program_for(notice):
+            self._waiting.put(notice)
+            self._news.set()
+
+    async def work(self) -> None:
+        while True:
+            await self._news.wait()
+            self._news.clear()
+            while self._waiting:
+                notice = self._waiting.take()
+                program = self._program_for(notice)
+                environment = _environment(notice, self._source.snapshot())
+                if problem := await _run(program, environment, self._settings.timeout):
+                    log.warning("hook %s %s", program[0], problem)
+
+    def _program_for(self, notice: Notice) -> Sequence[str]:
+        return self._settings.on_switch if isinstance(notice, Handoff) else self._settings.on_state
+
+
+def _environment(notice: Notice, snapshot: Snapshot) -> dict[str, str]:
+    name = notice.target if isinstance(notice, Handoff) else notice.link
+    link = next((link for link in snapshot.links if link.name == name), None)
+    details = notice_document(notice) | document(
+        {
+            "kind": link and link.kind,
+            "ssid": link and link.ssid,
+            "metered": link and int(link.metered),
+            "portal_url": link and link.portal_url,
+            "dry_run": int(snapshot.dry_run),
+        }
+    )
+    return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {
+        f"NETSELECTD_{key.upper()}": "" if value is None else str(value)
+        for key, value in details.items()
+    }
+
+
+async def _run(program: Sequence[str], environment: dict[str, str], limit: float) -> str | None:
+    """Returns what went wrong. Output goes where ours does, so no pipe can fill."""
+    try:
+        process = subprocess.Popen(  # noqa: ASYNC220 - asyncio's own would start a thread
+            [*_WITHOUT_CAPABILITIES, *program],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+    except (OSError, UnicodeError) as error:
+        return f"did not start: {error}"
+    try:
+        if not await _ends(process, limit):
+            return f"was killed after {limit:g} s"
+    finally:
+        if process.returncode is None:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            await _ends(process, _DYING_SECONDS)
+    return f"ended with status {process.returncode}" if process.returncode else None
+
+
+async def _ends(process: "subprocess.Popen[bytes]", within: float) -> bool:
+    loop = asyncio.get_running_loop()
+    ended = asyncio.Event()
+    handle = os.pidfd_open(process.pid)
+    loop.add_reader(handle, ended.set)
+    try:
+        await wait_at_most(ended, within)
+    finally:
+        loop.remove_reader(handle)
+        os.close(handle)
+    return process.poll() is not None
