@@ -1,30 +1,77 @@
 """The configuration file's tables. Every key is optional."""
 
-from fnmatch import fnmatchcase
+import re
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, HttpUrl, IPvAnyAddress
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
-from netselectd.core.engine_settings import EngineSettings
+from netselectd.core.engine_settings import EngineSettings, matches
 from netselectd.export.settings import ControlSettings, HookSettings, MetricsSettings, MqttSettings
-from netselectd.settings import Duration, Rate, Section, Size, setting
+from netselectd.settings import AbsolutePath, Duration, Rate, Section, Share, Size, setting
+from netselectd.toml_file import DEFAULT_RUNTIME_DIR
+from netselectd.units import format_duration
 
 PUBLIC_PROBE_URL = "https://speed.cloudflare.com/__down?bytes={bytes}"
+# A socket's path holds 107 bytes, and the control socket's own name needs some of them.
+_LONGEST_RUNTIME_DIR = 94
+
+
+def _web_address(url: str) -> str:
+    url = url.strip()
+    if not re.fullmatch("[!-~]*", url):
+        raise ValueError("write the address in ASCII with no spaces; a space is %20")
+    try:
+        parts = urlsplit(url)
+        is_whole = bool((parts.hostname or "").encode("idna")) and parts.port != 0
+    except ValueError:
+        raise ValueError("the address has a malformed host or port") from None
+    if parts.scheme not in ("http", "https") or not is_whole:
+        raise ValueError('write a whole address, such as "http://example.net/path"')
+    if "@" in parts.netloc:
+        raise ValueError("take the user name and password out of the address: they are never sent")
+    return url
+
+
+def _probe_url(url: str) -> str:
+    if re.search("[{}]", url.replace("{bytes}", "")):
+        raise ValueError("the only placeholder is {bytes}")
+    return _web_address(url)
+
+
+def _portal_url(url: str) -> str:
+    if not url:
+        return url
+    url = _web_address(url)
+    if urlsplit(url).scheme != "http":
+        raise ValueError("use http://, as a captive portal cannot answer in place of an HTTPS site")
+    return url
+
+
+def _target(value: object) -> IPv4Address | IPv6Address:
+    try:
+        address = ip_address(str(value).strip())
+    except ValueError:
+        raise ValueError(
+            'write an IP address in quotes, such as "9.9.9.9", with no name, port or prefix'
+        ) from None
+    if address.is_unspecified or address.is_multicast or address.is_link_local:
+        raise ValueError(f"{address} is not a host beyond the link, so it would prove nothing")
+    return address
 
 
 class ProbeSettings(Section):
     """How throughput is measured, and what that may cost."""
 
-    urls: tuple[str, ...] = setting(
+    urls: tuple[Annotated[str, AfterValidator(_probe_url)], ...] = setting(
         (PUBLIC_PROBE_URL,),
         "HTTP or HTTPS addresses to download from: an endpoint with `{bytes}`, or any "
         "large file. With none, only your own traffic is measured.",
     )
     max_bytes: Size = setting("10 MB", "The most that one probe downloads.", ge=100_000)
-    traffic_share: float = setting(
-        0.02, "Probes may add this share to your own traffic.", ge=0, le=1
-    )
+    traffic_share: Share = setting("2%", "Probes may add this share to your own traffic.")
     idle_per_day: Size = setting(
         "25 MB", "What probes may use in a day with no traffic. Nothing on battery."
     )
@@ -33,35 +80,44 @@ class ProbeSettings(Section):
 class HealthSettings(Section):
     """How a dead link is told from a live one."""
 
-    targets: tuple[IPvAnyAddress, ...] = setting(
+    targets: tuple[Annotated[IPv4Address | IPv6Address, BeforeValidator(_target)], ...] = setting(
         ("1.1.1.1", "8.8.8.8", "9.9.9.9", "2606:4700:4700::1111", "2001:4860:4860::8888"),
         "Addresses to check by ping, TCP and DNS. One answer is enough.",
         max_length=16,
     )
     tcp_port: int = setting(443, "The port of the TCP check.", ge=1, le=65535)
-    portal_url: HttpUrl | Literal[""] = setting(
+    portal_url: Annotated[str, AfterValidator(_portal_url)] = setting(
         "http://cp.cloudflare.com/generate_204",
         "An HTTP address that answers 204, to find captive portals. Empty for none.",
     )
     down_after: Duration = setting(
-        "20s", "How long a link is silent before its connections are ended."
+        "20s", "How long a link is silent before its connections are ended.", gt=0
     )
     hold_down: Duration = setting("5s", "How long a failed link must work before it is used again.")
     max_hold_down: Duration = setting(
         "10m", "The hold-down grows with repeated failures, up to this."
     )
 
+    @model_validator(mode="after")
+    def _hold_down_fits(self) -> Self:
+        if self.hold_down > self.max_hold_down:
+            raise ValueError(
+                f"hold_down ({format_duration(self.hold_down)}) is longer than max_hold_down "
+                f"({format_duration(self.max_hold_down)}); lower the first or raise the second"
+            )
+        return self
+
 
 class QualitySettings(Section):
     """How loss and latency discount a link's rate."""
 
-    good_latency: Duration = setting("100ms", "Round trips up to this cost nothing.")
+    good_latency: Duration = setting("100ms", "Round trips up to this cost nothing.", le=5)
     latency_halving: Duration = setting(
-        "100ms", "Each such step of further latency halves a link's worth.", gt=0
+        "100ms", "Each such step of further latency halves a link's worth.", gt=0, le=5
     )
-    good_loss: float = setting(0.02, "Loss up to this share costs nothing.", ge=0, le=1)
-    loss_halving: float = setting(
-        0.04, "Each such step of further loss halves a link's worth.", gt=0, le=1
+    good_loss: Share = setting("2%", "Loss up to this share costs nothing.")
+    loss_halving: Share = setting(
+        "4%", "Each such step of further loss halves a link's worth.", gt=0
     )
 
 
@@ -86,9 +142,9 @@ class MeteredSettings(Section):
 class LinkSettings(Section):
     """One link, or several. Where tables overlap, a later one wins key by key."""
 
-    ssid: str | None = setting(None, "Match only while on this Wi-Fi network.")
+    ssid: str | None = setting(None, "Match only while on this Wi-Fi network.", min_length=1)
     device: str | None = setting(
-        None, "Match only this device, by the identity that `doctor` prints."
+        None, "Match only this device, by the identity that `doctor` prints.", min_length=1
     )
     uplink: bool | None = setting(
         None, "`false` leaves the device alone. `true` accepts a tunnel or ppp device."
@@ -103,13 +159,37 @@ class LinkSettings(Section):
         "soft", "`hard` ends its connections as soon as it is left, which suits SIP."
     )
 
+    @field_validator("monthly_cap")
+    @classmethod
+    def _cap_is_not_zero(cls, cap: int | None) -> int | None:
+        if cap == 0:
+            raise ValueError("0 could mean no cap or no data; for no cap, leave the key out")
+        return cap
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.uplink is False and self.monthly_cap is not None:
+            raise ValueError(
+                "monthly_cap is not kept on a device that uplink = false leaves alone; "
+                "remove one of them"
+            )
+        if self.uplink is not None and self.ssid is not None:
+            raise ValueError(
+                "uplink applies to a device on every network; move it to a table without ssid"
+            )
+        return self
+
 
 class Config(Section):
-    state_dir: Path = setting("/var/lib/netselectd", "Where learned rates and data usage are kept.")
-    runtime_dir: Path = setting(
-        "/run/netselectd", "Holds the control socket, the lock and the undo journal."
+    state_dir: AbsolutePath = setting(
+        "/var/lib/netselectd", "Where learned rates and data usage are kept."
     )
-    record: Path | None = setting(None, "Record the links' rates to this CSV file, for `simulate`.")
+    runtime_dir: AbsolutePath = setting(
+        DEFAULT_RUNTIME_DIR, "Holds the control socket, the lock and the undo journal."
+    )
+    record: AbsolutePath | None = setting(
+        None, "Record the links' rates to this CSV file, for `simulate`."
+    )
     engine: EngineSettings = Field(default_factory=EngineSettings)
     probe: ProbeSettings = Field(default_factory=ProbeSettings)
     health: HealthSettings = Field(default_factory=HealthSettings)
@@ -124,14 +204,28 @@ class Config(Section):
         description="By interface name or glob. With `ssid` or `device`, the name is only a label.",
     )
 
+    @field_validator("runtime_dir")
+    @classmethod
+    def _socket_fits(cls, directory: Path) -> Path:
+        if len(bytes(directory)) > _LONGEST_RUNTIME_DIR:
+            raise ValueError(
+                f"a socket's path is limited; use one of at most {_LONGEST_RUNTIME_DIR} bytes"
+            )
+        return directory
+
+    def tables_for(self, name: str, device_id: str = "", ssid: str | None = None) -> list[str]:
+        """The names of the `[links]` tables that match a link, in the file's order."""
+
+        def applies(pattern: str, table: LinkSettings) -> bool:
+            if table.ssid is None and table.device is None:
+                return matches(name, pattern)
+            return table.ssid in (None, ssid) and table.device in (None, device_id)
+
+        return [pattern for pattern, table in self.links.items() if applies(pattern, table)]
+
     def link(self, name: str, device_id: str = "", ssid: str | None = None) -> LinkSettings:
         """All the tables that match a link, merged."""
         merged = LinkSettings()
-        for pattern, table in self.links.items():
-            if table.ssid is None and table.device is None:
-                matches = pattern == name or fnmatchcase(name, pattern)
-            else:
-                matches = table.ssid in (None, ssid) and table.device in (None, device_id)
-            if matches:
-                merged = merged.model_copy(update=table.model_dump(exclude_unset=True))
+        for pattern in self.tables_for(name, device_id, ssid):
+            merged = merged.model_copy(update=self.links[pattern].model_dump(exclude_unset=True))
         return merged

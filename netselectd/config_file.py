@@ -1,4 +1,4 @@
-"""Loads the configuration file."""
+"""Loads the configuration file, or says what is wrong with it."""
 
 import tomllib
 from pathlib import Path
@@ -6,17 +6,35 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from netselectd.config import Config
+from netselectd.config_mistakes import explain
 from netselectd.errors import UserError
 from netselectd.toml_file import DEFAULT_PATH, read_text
+from netselectd.toml_syntax import Mistake, key_lines, mend
+
+
+class BadConfig(UserError):
+    """Its message is the first mistake. `lines` has them all."""
+
+    def __init__(self, file: Path, mistakes: list[Mistake]) -> None:
+        self.lines = [
+            ": ".join(filter(None, (f"{file}:{m.line}" if m.line else str(file), m.key, m.fix)))
+            for m in sorted(mistakes, key=lambda mistake: mistake.line or 0)
+        ]
+        others = len(self.lines) - 1
+        more = f" (`netselectd check-config` lists {others} more)" if others else ""
+        super().__init__(self.lines[0] + more)
 
 
 def load_config(path: Path | None) -> Config:
     """`None` stands for the default path, which may be absent."""
-    try:
-        return Config.model_validate(tomllib.loads(read_text(path)))
-    except tomllib.TOMLDecodeError as error:
-        raise UserError(f"{path or DEFAULT_PATH}: {error}") from None
-    except ValidationError as error:
-        first = error.errors()[0]
-        key = ".".join(map(str, first["loc"]))
-        raise UserError(f"{path or DEFAULT_PATH}: {key}: {first['msg']}") from None
+    text, mistakes = mend(read_text(path))
+    if text is not None:
+        try:
+            config = Config.model_validate(tomllib.loads(text))
+        except ValidationError as invalid:
+            lines = key_lines(text)
+            mistakes += [explain(error, lines) for error in invalid.errors()]
+        else:
+            if not mistakes:
+                return config
+    raise BadConfig(path or DEFAULT_PATH, mistakes)

@@ -1,13 +1,15 @@
 """The `netselectd` command. `netselectd NAME` is `command` in the module `cli/NAME.py`."""
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
 import click
 from click.shell_completion import CompletionItem
 
-from netselectd.cli.terminal import printable
 from netselectd.errors import UserError
+from netselectd.export.text import printable
 
 # The summaries stand here so that `--help` and completion need not import the daemon.
 COMMANDS = {
@@ -63,3 +65,5 @@ class Commands(click.Group):
 @click.version_option(package_name="netselectd", message="%(package)s %(version)s")
 def main() -> None:
     """Keeps a Linux laptop or router on its best uplink."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an SSID need not fit the locale

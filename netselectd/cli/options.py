@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from netselectd.errors import UserError
+from netselectd.export.client import request
 from netselectd.toml_file import DEFAULT_PATH, DEFAULT_RUNTIME_DIR, read_text
 
 config_option = click.option(
@@ -44,3 +45,14 @@ def runtime_dir(config_path: Path | None) -> Path:
             f'such as "{DEFAULT_RUNTIME_DIR}"'
         )
     return directory
+
+
+def complete_link(ctx: click.Context, _param: click.Parameter, incomplete: str) -> list[str]:
+    """A `shell_complete` callback that offers the running daemon's links."""
+    try:
+        links = request(runtime_dir(ctx.params.get("config_path")), "status")["links"]
+    except UserError:
+        return []
+    # The shell pastes a completion in unquoted, so only harmless names are offered.
+    names = (link["name"] for link in links if re.fullmatch(r"\w[\w.@+-]*", link["name"]))
+    return [name for name in names if name.startswith(incomplete)]

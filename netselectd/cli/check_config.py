@@ -1,0 +1,32 @@
+"""`netselectd check-config`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from netselectd.cli.options import config_option
+from netselectd.config_file import BadConfig, load_config
+from netselectd.export.text import printable
+from netselectd.toml_file import DEFAULT_PATH
+
+
+@click.command()
+@config_option
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print every setting, in bytes, bit/s and seconds."
+)
+def command(config_path: Path | None, as_json: bool) -> None:
+    """List the mistakes in the configuration file, each with its line and its fix."""
+    try:
+        config = load_config(config_path)
+    except BadConfig as bad:
+        for line in bad.lines:
+            click.echo(printable(line), err=True)
+        raise SystemExit(1) from None
+    if as_json:
+        click.echo(json.dumps(config.model_dump(mode="json"), indent=2))
+        return
+    file = config_path or DEFAULT_PATH
+    verdict = "is valid" if file.exists() else "does not exist, so the defaults apply"
+    click.echo(printable(f"{file} {verdict}."))

@@ -1,0 +1,47 @@
+"""`netselectd use`."""
+
+from pathlib import Path
+
+import click
+
+from netselectd.cli.options import complete_link, config_option, runtime_dir
+from netselectd.cli.status_view import UNUSABLE
+from netselectd.cli.terminal import paint
+from netselectd.export.client import request
+from netselectd.units import format_duration, parse_duration
+
+
+def _duration(text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if seconds == 0:
+        raise click.BadParameter("write more than 0 s")
+    return seconds
+
+
+@click.command()
+@click.argument("link", shell_complete=complete_link)
+@click.option(
+    "--for",
+    "seconds",
+    type=_duration,
+    metavar="TIME",
+    help="Go back to automatic after this: 10m, 2h.",
+)
+@config_option
+def command(link: str, seconds: float | None, config_path: Path | None) -> None:
+    """Keep traffic on LINK. It is still left while it does not work."""
+    directory = runtime_dir(config_path)
+    request(directory, "use", link=link, seconds=seconds)
+    term = "until `netselectd auto`" if seconds is None else f"for {format_duration(seconds)}"
+    click.echo(paint(f"Pinned {link} {term}."))
+    status = request(directory, "status")
+    for pinned in (row for row in status["links"] if row["name"] == status["pinned"]):
+        if pinned["reason"] in UNUSABLE:
+            click.echo(paint(f"It cannot be used now: {pinned['reason']}.", "yellow"))
+        if pinned["metered"]:
+            click.echo(paint("It is metered.", "yellow"))
+    if status["dry_run"]:
+        click.echo(paint("The daemon is on a dry run, so no traffic moves.", "yellow"))
