@@ -1,6 +1,7 @@
 """The configuration file's tables. Every key is optional."""
 
 import re
+import unicodedata
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -180,6 +181,11 @@ class LinkSettings(Section):
         return self
 
 
+def _as_typed(ssid: str) -> str:
+    """A phone names its hotspot with a curly apostrophe, and its owner types a straight one."""
+    return unicodedata.normalize("NFKC", ssid).replace("\u2019", "'")
+
+
 class Config(Section):
     state_dir: AbsolutePath = setting(
         "/var/lib/netselectd", "Where learned rates and data usage are kept."
@@ -219,7 +225,8 @@ class Config(Section):
         def applies(pattern: str, table: LinkSettings) -> bool:
             if table.ssid is None and table.device is None:
                 return matches(name, pattern)
-            return table.ssid in (None, ssid) and table.device in (None, device_id)
+            on_network = table.ssid is None or _as_typed(table.ssid) == _as_typed(ssid or "")
+            return on_network and (table.device or device_id).lower() == device_id.lower()
 
         return [pattern for pattern, table in self.links.items() if applies(pattern, table)]
 

@@ -1,5 +1,6 @@
 """Reads the configuration file's text, without pydantic, which is too slow for `status`."""
 
+import re
 from pathlib import Path
 
 from netselectd.errors import UserError
@@ -23,7 +24,7 @@ def read_text(path: Path | None) -> str:
     if len(content) > MAX_BYTES:
         raise UserError(f"{file}: a configuration file may hold {format_size(MAX_BYTES)} at most")
     try:
-        return content.decode("utf-8-sig")
+        return re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         raise UserError(f"{file}:{line}: this is not UTF-8 text; save the file as UTF-8") from None

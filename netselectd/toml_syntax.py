@@ -42,7 +42,7 @@ def mend(text: str) -> tuple[str | None, list[Mistake]]:
 
     Mending lets `check-config` go on to later mistakes. The daemon never runs on mended text.
     """
-    lines = text.replace("\r\n", "\n").split("\n")
+    lines = text.split("\n")
     mistakes: list[Mistake] = []
     while len(mistakes) < _MOST_REPAIRS:
         text = "\n".join(lines)

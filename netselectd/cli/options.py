@@ -18,7 +18,7 @@ config_option = click.option(
     help=f"The configuration file.  [default: {DEFAULT_PATH}]",
 )
 
-_RUNTIME_DIR_LINE = re.compile(r"""^[ \t]*["']?runtime_dir["']?[ \t]*=[^\r\n]*""", re.MULTILINE)
+_RUNTIME_DIR_LINE = re.compile(r"""^[ \t]*["']?runtime_dir["']?[ \t]*=.*""", re.MULTILINE)
 
 
 def runtime_dir(config_path: Path | None) -> Path:

@@ -37,8 +37,9 @@ def test_an_empty_file_gives_the_defaults(write, content):
     assert load_config(write(content)) == Config()
 
 
-def test_a_file_saved_on_windows_works(write):
-    path = write('\ufeffruntime_dir = "/run/é"\r\n[links.wwan0]\r\nmonthly_cap = "5GB"\r\n')
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_byte_order_mark_and_other_line_ends_work(write, end):
+    path = write(f'\ufeffruntime_dir = "/run/é"{end}[links.wwan0]{end}monthly_cap = "5GB"{end}')
     assert load_config(path).link("wwan0").monthly_cap == 5 * 10**9
     assert str(runtime_dir(path)) == "/run/é"
 
@@ -162,6 +163,15 @@ def test_bare_numbers_count_bytes_bits_and_seconds(write):
     assert (metered.daily_allowance, metered.usable_rate, metered.drain) == (5e6, 1e6, 1.25)
 
 
+def test_a_network_and_a_device_match_as_people_type_them(write):
+    content = """[links.a]\nssid = "Zoe\u0308's phone"\ndevice = "0A:1B"\nmetered = true"""
+    config = load_config(write(content))
+    assert config.link("wlan0", "0a:1b", "Zoë\u2019s phone").metered
+    assert config.link("wlan0", "0a:1b", "Zoe's phone").metered is None
+    assert config.link("wlan0", "0a:1b").metered is None
+    assert config.link("a", "0a:1c", "Zoë's phone").metered is None
+
+
 def test_lines_are_found_past_strings_and_lists_that_look_like_tables():
     text = 'a = """\n[x]\nb = 1 \\"""\n"""\nc = [ # ]\n"]", \'[\',\n]\n[t."u.v"]\nw = { x = 1 }'
     table = ("t", "u.v")
@@ -192,7 +202,7 @@ def test_any_value_for_any_key_loads_or_is_explained_on_a_line(write):
                 assert "Input should" not in str(bad)
 
 
-PIECES = ["[", "]", "{", "}", '"', "'", '"""', "'''", "\\", "=", " = ", "\n", "\r", "#", ".", ","]
+PIECES = ["[", "]", "{", "}", '"', "'", '"""', "'''", "\\", "=", " = ", "\n", "#", ".", ","]
 
 
 @seeded
