@@ -67,7 +67,8 @@ class Lab:
         self.directory = Path(self._cleanup.enter_context(TemporaryDirectory(prefix="netselectd-")))
         self.server = self.add_machine("server")
         self.server.ip(*(f"address add {at} dev lo" for at in addresses.SERVER_ADDRESSES))
-        self.server.sysctl({"ipv4/tcp_no_metrics_save": 1})  # each download starts afresh
+        # Each download starts afresh, and has room to fill a long, fast link.
+        self.server.sysctl({"ipv4/tcp_no_metrics_save": 1, "ipv4/tcp_wmem": "4096 16384 16777216"})
         services = self.server.popen(
             [sys.executable, "-m", "netselectd.lab.services"], stdout=subprocess.PIPE
         )
@@ -160,6 +161,16 @@ class Lab:
 
     def set_delay(self, name: str, delay: float, jitter: float = 0) -> None:
         self._routers[name].set_delay(delay, jitter)
+
+    def set_congestion_control(self, name: str, algorithm: str) -> None:
+        """How the server sends to this wire, such as "bbr" or "cubic"."""
+        router = self._routers[name]
+        self.server.ip(
+            *(
+                f"route replace {at.public} dev wire{router.slot} congctl {algorithm}"
+                for at in router.addresses.values()
+            )
+        )
 
     def play(self, trace: Iterable[Mapping[str, float]], step: float = 1) -> None:
         """Shape the wires to one row of rates after another. Returns when the last row is over."""
