@@ -7,6 +7,7 @@ import logging
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Final, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -15,7 +16,7 @@ from netselectd.core.usage import Usage
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT: Final = 1
 MAX_SIZE = 1_000_000  # several times what full tables take
 # Flash cards wear, so the file is written seldom, unless a power cut would lose paid-for bytes.
 USUAL_INTERVAL = 3600.0
@@ -31,9 +32,9 @@ class State:
 
 
 class _Document(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(allow_inf_nan=False, extra="forbid")
 
-    format: int
+    format: Literal[1]
     state: State
 
 

@@ -1,4 +1,4 @@
-"""How many bytes each device has moved in its billing period, and the day's metered allowance."""
+"""The bytes charged to each data plan in its billing period, and the day's metered allowance."""
 
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from netselectd.core.calendar import EARLIEST, Calendar, billing_period
 from netselectd.core.recent import put_recent
 
-MAX_DEVICES = 32  # of each sort, so that a stream of free devices cannot push a paid one out
+MAX_ACCOUNTS = 32  # of each sort, so that a stream of free networks cannot push a paid one out
 MAX_COUNTERS = 64
 MAX_DAYS = 40
 # A day that lies ahead is forgotten once so many others have passed: the clock was wrong then.
@@ -24,6 +24,10 @@ class Odometer:
     total: int = 0
     dated: int = 0  # the total when the date was last beyond doubt
     readings: dict[date, int] = field(default_factory=dict)  # in the order that the days came
+
+    def __post_init__(self) -> None:
+        if not all(0 <= reading <= self.total for reading in (self.dated, *self.readings.values())):
+            raise ValueError("an odometer never runs backwards")
 
     def add(self, size: int, *, date_in_doubt: bool) -> None:
         self.total += size
@@ -60,7 +64,7 @@ class Usage:
 
     def record(
         self,
-        device_id: str,
+        account: str,
         counter: int,
         epoch: str,
         unix_time: float,
@@ -70,9 +74,10 @@ class Usage:
     ) -> int:
         """Take a reading of a device's byte counter, and return how many bytes are new.
 
-        `epoch` names the counter, and changes when the kernel starts another from zero.
+        `epoch` names the counter, and changes when the kernel starts another from zero. The new
+        bytes go to `account`: a device, or one of the networks that a Wi-Fi device visits.
         """
-        odometer = self._odometer(device_id)
+        odometer = self._odometer(account)
         # What a device moved before we first met it may be many months' worth.
         previous = self.counters.get(epoch, 0 if odometer else counter)
         size = counter - previous if counter >= previous else counter
@@ -81,17 +86,17 @@ class Usage:
         odometer = odometer or Odometer()
         odometer.turn_to(self.calendar.read(unix_time), billing_day)
         odometer.add(size, date_in_doubt=self.calendar.may_be_late)
-        if metered or device_id in self.metered:
-            self.unmetered.pop(device_id, None)
-            put_recent(self.metered, device_id, odometer, MAX_DEVICES)
+        if metered or account in self.metered:
+            self.unmetered.pop(account, None)
+            put_recent(self.metered, account, odometer, MAX_ACCOUNTS)
         else:
-            put_recent(self.unmetered, device_id, odometer, MAX_DEVICES)
+            put_recent(self.unmetered, account, odometer, MAX_ACCOUNTS)
         if metered:
             self.metered_total += size
         return size
 
-    def used(self, device_id: str, unix_time: float, billing_day: int) -> int:
-        odometer = self._odometer(device_id)
+    def used(self, account: str, unix_time: float, billing_day: int) -> int:
+        odometer = self._odometer(account)
         return self._this_period(odometer, unix_time, billing_day) if odometer else 0
 
     def spend_allowance(self, size: int, unix_time: float) -> None:
@@ -101,8 +106,8 @@ class Usage:
     def allowance_spent(self, unix_time: float) -> int:
         return self._this_period(self.allowance, unix_time, None)
 
-    def _odometer(self, device_id: str) -> Odometer | None:
-        return self.metered.get(device_id) or self.unmetered.get(device_id)
+    def _odometer(self, account: str) -> Odometer | None:
+        return self.metered.get(account) or self.unmetered.get(account)
 
     def _this_period(self, odometer: Odometer, unix_time: float, billing_day: int | None) -> int:
         today = self.calendar.read(unix_time)

@@ -26,8 +26,8 @@ QUIET_FILES = {
     "etc/hostname": "guest\n",
     "etc/hosts": "127.0.0.1 localhost guest\n",
     "etc/resolv.conf": "",
-    "etc/NetworkManager/conf.d/quiet.conf": "[connectivity]\nenabled=false\n",
-    "etc/systemd/resolved.conf.d/quiet.conf": "[Resolve]\nFallbackDNS=\nLLMNR=no\nMulticastDNS=no\n",
+    "etc/NetworkManager/conf.d/lab.conf": "[connectivity]\nenabled=false\n",
+    "etc/systemd/resolved.conf.d/lab.conf": "[Resolve]\nFallbackDNS=\nLLMNR=no\nMulticastDNS=no\n",
 }
 
 
