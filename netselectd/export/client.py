@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from netselectd.export.text import printable
 SOCKET_NAME = "control.sock"
 ANSWER_SECONDS = 10
 PROBE_SECONDS = 180
+_CONNECT_TIMEVAL = struct.pack("ll", ANSWER_SECONDS, 0)
 
 
 class NoDaemon(UserError):
@@ -26,8 +28,10 @@ def request(runtime_dir: Path, command: str, **arguments: str | float | None) ->
     }
     try:
         with socket.socket(socket.AF_UNIX) as daemon:
-            daemon.settimeout(ANSWER_SECONDS + (PROBE_SECONDS if command == "probe" else 0))
+            # Under Python's own timeout, connect() would fail at a full backlog instead of waiting.
+            daemon.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _CONNECT_TIMEVAL)
             daemon.connect(str(path))
+            daemon.settimeout(ANSWER_SECONDS + (PROBE_SECONDS if command == "probe" else 0))
             daemon.sendall(json.dumps(message).encode() + b"\n")
             with daemon.makefile("rb") as lines:
                 line = lines.readline()

@@ -56,11 +56,14 @@ class _Hooks:
             await self._news.wait()
             self._news.clear()
             while self._waiting:
-                notice = self._waiting.take()
-                program = self._program_for(notice)
-                environment = _environment(notice, self._source.snapshot())
-                if problem := await _run(program, environment, self._settings.timeout):
-                    log.warning("hook %s %s", program[0], problem)
+                await self._tell(self._waiting.take())
+
+    async def _tell(self, notice: Notice) -> None:
+        program, snapshot = self._program_for(notice), self._source.snapshot()
+        if snapshot.dry_run:
+            log.info("dry run: would run the hook %s", program[0])
+        elif problem := await _run(program, _environment(notice, snapshot), self._settings.timeout):
+            log.warning("hook %s %s", program[0], problem)
 
     def _program_for(self, notice: Notice) -> Sequence[str]:
         return self._settings.on_switch if isinstance(notice, Handoff) else self._settings.on_state
@@ -75,7 +78,6 @@ def _environment(notice: Notice, snapshot: Snapshot) -> dict[str, str]:
             "ssid": link and link.ssid,
             "metered": link and int(link.metered),
             "portal_url": link and link.portal_url,
-            "dry_run": int(snapshot.dry_run),
         }
     )
     return {name: os.environ[name] for name in _INHERITED if name in os.environ} | {

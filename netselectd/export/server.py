@@ -12,6 +12,7 @@ from netselectd.export.tasks import in_background, spawn, stop
 
 MAX_CLIENTS = 32
 PATIENCE_SECONDS = 5.0  # for a client to send its request, and again to take the answer
+_BACKLOG = 128  # short, so that a place at its end is not a long wait
 _ACCEPT_PAUSE_SECONDS = 0.002
 _REST_PER_WORK = 3  # so answers take a quarter of the loop's time at most
 
@@ -58,7 +59,7 @@ async def serve(
     listener: socket.socket, handle: Handler, identify: Identify
 ) -> AsyncIterator[None]:
     """Answer on a bound socket. `identify` tells whose a connection is: a user, or an address."""
-    listener.listen(socket.SOMAXCONN)
+    listener.listen(_BACKLOG)
     listener.setblocking(False)
     server = _Server(handle, identify)
     async with in_background(server.accept_from(listener)):

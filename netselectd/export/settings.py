@@ -2,12 +2,11 @@
 
 import re
 from ipaddress import IPv4Address, IPv6Address, ip_address
-from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BeforeValidator, model_validator
 
-from netselectd.settings import Duration, Section, setting
+from netselectd.settings import AbsolutePath, Duration, Section, setting
 
 
 def parse_listen(listen: str) -> tuple[IPv4Address | IPv6Address, int]:
@@ -79,10 +78,12 @@ class MqttSettings(Section):
     tls: bool | None = setting(
         None, "Encrypt, and verify the broker. If unset, on with port 8883 or a certificate."
     )
-    ca_file: Path | None = setting(None, "Trust this authority instead of the system's.")
-    cert_file: Path | None = setting(None, "A client certificate and its key, in one PEM file.")
+    ca_file: AbsolutePath | None = setting(None, "Trust this authority instead of the system's.")
+    cert_file: AbsolutePath | None = setting(
+        None, "A client certificate and its key, in one PEM file."
+    )
     username: str | None = setting(None, "The user to log in as.", max_length=1024)
-    password_file: Path | None = setting(
+    password_file: AbsolutePath | None = setting(
         None, "Holds the password. If unset, the systemd credential `mqtt-password` is used."
     )
     topic: Topic = setting("", "Every topic's prefix. `netselectd/HOSTNAME` if empty.")

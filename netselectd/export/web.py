@@ -1,6 +1,7 @@
 """The HTTP port: `/metrics` for Prometheus and `/` for people. Nothing here changes anything."""
 
 import socket
+import zlib
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
@@ -18,6 +19,7 @@ from netselectd.export.source import Source
 
 MAX_REQUEST_BYTES = 16_384  # browsers send us the cookies of all that runs on localhost
 _IP_FREEBIND = 15
+_GZIP_FORMAT = 16 + zlib.MAX_WBITS
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ async def _handle(client: Client, source: Source, local_only: bool) -> None:
     if isinstance(request, h11.Request):
         async with client.turns.take():
             response = _respond(request, source, local_only)
+            if b"gzip" in dict(request.headers).get(b"accept-encoding", b""):
+                response = _gzipped(response)
         await client.send(_encode(http, response, with_body=request.method != b"HEAD"))
 
 
@@ -96,6 +100,12 @@ def _names_this_machine(host_header: bytes) -> bool:
 
 def _refusal(status: HTTPStatus, advice: str = "") -> _Response:
     return _Response(status, f"{status.phrase}. {advice}\n".encode())
+
+
+def _gzipped(response: _Response) -> _Response:
+    """A scrape from afar may well cross a metered link."""
+    body = zlib.compress(response.body, level=1, wbits=_GZIP_FORMAT)
+    return _Response(response.status, body, {**response.headers, "Content-Encoding": "gzip"})
 
 
 def _encode(http: h11.Connection, response: _Response, *, with_body: bool = True) -> bytes:

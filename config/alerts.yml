@@ -1,0 +1,46 @@
+# Prometheus alerts for netselectd. Add this file to `rule_files`.
+groups:
+  - name: netselectd
+    rules:
+      - alert: NetselectdNoUplink
+        expr: netselectd_online == 0
+        for: 1m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} has no working uplink."
+
+      - alert: NetselectdOnMeteredLink
+        # A host whose every link is metered has no better place to be.
+        expr: >
+          netselectd_link_active * netselectd_link_metered == 1
+          and ignoring (device) max_over_time(count without (device) (netselectd_link_metered == 0)[1d:1m])
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} is on the metered link {{ $labels.device }}."
+
+      - alert: NetselectdNearCap
+        expr: netselectd_link_used_bytes / (netselectd_link_cap_bytes > 0) >= 0.8
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.device }} has used {{ $value | humanizePercentage }} of its monthly cap."
+
+      - alert: NetselectdFlapping
+        expr: >
+          sum without (from, to, reason) (increase(netselectd_handoffs_total{reason!="pinned"}[15m])) > 20
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} has switched links over 20 times in 15 minutes."
+
+      - alert: NetselectdHighRegret
+        expr: sum without (kind) (rate(netselectd_regret_seconds_total[30m])) > 0.25
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.instance }} forgoes {{ $value | humanizePercentage }} of its best link's capacity."
