@@ -2,3 +2,10 @@
 
 # On our own probes and checks, to tell them from the user's traffic. No routing rule matches it.
 OWN_MARK = 0x7F000000
+# On forwarded IPv6 packets that will not be translated.
+ROUTED_MARK = 0x7E000000
+
+
+def pin_mark(slot: int) -> int:
+    """Sends a packet to the link in this slot. It is set only on packets that have no mark."""
+    return slot << 24

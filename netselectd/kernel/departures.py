@@ -1,0 +1,80 @@
+"""What has left the host lately, and still has connections that depend on it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from netselectd.core.links import Family
+from netselectd.kernel.records import Route
+from netselectd.kernel.survey import Link, Survey
+
+# A DHCP client may renew a lease by removing the address or the route and adding it again.
+ADDRESS_GRACE = 1.0
+ROUTE_GRACE = 20.0
+
+
+class Departures:
+    def __init__(self) -> None:
+        self._links: dict[int, Link] = {}
+        self._left: dict[int, float] = {}  # when each former uplink is forgotten
+        self._addresses: dict[str, int] = {}  # each one's device
+        self._missing: dict[str, float] = {}  # when each counts as gone
+        self._host_routes: set[Route] = set()
+        self.lost_routes: set[Route] = set()
+
+    @property
+    def devices(self) -> Collection[int]:
+        return {*self._links, *self._addresses.values(), *(r.index for r in self._host_routes)}
+
+    @property
+    def deadlines(self) -> list[float]:
+        return [*self._left.values(), *self._missing.values()]
+
+    def former_links(self, survey: Survey, now: float) -> list[Link]:
+        """Those that lost their route a moment ago, without the addresses that have moved on."""
+        current = {link.index: link for link in survey.links}
+        self._left = {
+            index: until
+            for index in self._links.keys() - current.keys()
+            if index in survey.devices and (until := self._left.get(index, now + ROUTE_GRACE)) > now
+        }
+        self._links = {index: self._links[index] for index in self._left} | current
+        return [replace(self._links[i], addresses=survey.addresses[i]) for i in sorted(self._left)]
+
+    def vanished_addresses(self, survey: Survey, now: float) -> list[str]:
+        """Each is returned once."""
+        present = {a.ip: index for index, own in survey.addresses.items() for a in own}
+        self._missing = {
+            ip: self._missing.get(ip, now + ADDRESS_GRACE)
+            for ip in self._addresses
+            if ip not in present
+        }
+        self._addresses |= {a.ip: link.index for link in survey.links for a in link.addresses}
+        vanished = [ip for ip, deadline in self._missing.items() if deadline <= now]
+        for ip in vanished:
+            del self._missing[ip], self._addresses[ip]
+        return vanished
+
+    def note_host_routes(self, survey: Survey, tunnelled: Collection[Family]) -> set[Route]:
+        """A VPN's route to its server goes with the link, and is missed while the tunnel lasts.
+
+        Returns the routes that have just gone.
+        """
+
+        def lost_its_link(route: Route) -> bool:
+            addresses = survey.addresses.get(route.index, ())
+            usable = any(address.family == route.family for address in addresses)
+            return not (usable and survey.devices[route.index].up)
+
+        gone = set(filter(lost_its_link, self._host_routes))
+        self._host_routes = {
+            route
+            for route in survey.host_routes
+            if route not in gone and (route in self._host_routes or survey.link_at(route.index))
+        }
+        renewed = {route.host for route in self._host_routes}
+        self.lost_routes = {
+            route
+            for route in self.lost_routes | gone
+            if route.family in tunnelled and route.host not in renewed
+        }
+        return gone

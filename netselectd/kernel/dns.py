@@ -1,0 +1,168 @@
+"""Keeps name lookups working when the configured resolver belongs to another link.
+
+Only queries that were about to leave by an uplink are touched, so never a VPN's or the LAN's.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from netselectd.core.links import Family, Uplink
+from netselectd.kernel.intent import FAILING, Intent
+from netselectd.kernel.marks import OWN_MARK, pin_mark
+from netselectd.kernel.resolver_trials import Trials, Verdict
+from netselectd.kernel.ruleset import IP, Line, any_of, any_subnet, refuse
+from netselectd.kernel.survey import LINK_LOCAL, Link, within
+from netselectd.probe.via import family_of
+
+LOOKUP = f"meta l4proto {{ tcp, udp }} th dport 53 meta mark != {OWN_MARK}"
+MAX_REMEMBERED = 16
+
+
+@dataclass
+class Lookups:
+    lines: list[Line] = field(default_factory=list)
+    slots: dict[str, int] = field(default_factory=dict)  # resolvers to reach by a given link
+
+
+class Dns:
+    def __init__(self, trials: Trials) -> None:
+        self._trials = trials
+        self._neighbours: dict[str, None] = {}  # resolvers and gateways once seen on an uplink
+        self._best_metrics: dict[Family, int] = {}  # of any uplink so far
+        self._listed: dict[int, list[str]] = {}
+
+    def arrange(
+        self, intent: Intent, uplinks: Sequence[Uplink], tunnelled: Collection[Family]
+    ) -> Lookups:
+        lookups = Lookups()
+        self._listed = {
+            uplink.index: [ip for ip in uplink.resolvers if not within(ip, [LINK_LOCAL])]
+            for uplink in uplinks
+        }
+        self._remember(intent.survey.links)
+        for family in Family:
+            chosen = intent.chosen.get(family)
+            failing = [link for link in intent.each(family, *FAILING) if link is not chosen]
+            if chosen or (failing and intent.chosen):
+                self._arrange(intent, family, failing, family in tunnelled, lookups)
+        # A link that failed may come back on another network.
+        self._trials.keep_only(
+            [
+                link.index
+                for link in intent.survey.links
+                if link in intent.chosen.values()
+                or all(intent.flows(link, family) not in FAILING for family in link.routes)
+            ]
+        )
+        return lookups
+
+    def _remember(self, links: Sequence[Link]) -> None:
+        for link in links:
+            for family, route in link.routes.items():
+                self._neighbours |= dict.fromkeys(self._nearby(link, family))
+                self._best_metrics[family] = min(
+                    route.metric, self._best_metrics.get(family, route.metric)
+                )
+        self._neighbours = dict.fromkeys(list(self._neighbours)[-MAX_REMEMBERED:])
+
+    def _resolvers(self, link: Link, family: Family) -> list[str]:
+        return [ip for ip in self._listed.get(link.index, ()) if family_of(ip) == family]
+
+    def _nearby(self, link: Link, family: Family) -> list[str]:
+        servers = [*self._resolvers(link, family), link.routes[family].gateway]
+        return [ip for ip in servers if ip and within(ip, link.subnets(family))]
+
+    def _arrange(
+        self, intent: Intent, family: Family, failing: list[Link], tunnelled: bool, lookups: Lookups
+    ) -> None:
+        chosen, daddr = intent.chosen.get(family), f"{IP[family]} daddr"
+        query = f"oif {any_of(link.index for link in intent.survey.links)} {LOOKUP}"
+        subnets = {subnet for link in failing for subnet in link.subnets(family)}
+        stranded: list[str] = []  # matches of queries that cannot be answered
+        target = None
+        if chosen:
+            # On a shared subnet the resolver may be right, but main would pick the failing link.
+            shared = [ip for ip in self._nearby(chosen, family) if within(ip, subnets)]
+            lookups.slots |= dict.fromkeys(shared, chosen.slot)
+            subnets -= set(chosen.subnets(family))
+            far = [] if tunnelled else self._doubtful(intent, family, failing, lookups)
+            orphans = self._orphans(intent, family)
+            if subnets or far or orphans:
+                target = self._target(chosen, family, far)
+            if target:
+                worse = [ip for ip in far if self._is_worse(chosen, ip, than=target)]
+                stranded += [f"{daddr} {any_of(ips)}" for ips in (worse, orphans) if ips]
+        if subnets:
+            stranded.append(f"{daddr} {any_subnet(subnets)}")
+
+        if chosen and target and stranded:
+            lookups.lines += _redirect(intent, chosen, target, query, stranded)
+            stranded = []
+        if failing and family == Family.IPV6:
+            stranded.append(f"oif {any_of(link.index for link in failing)} {daddr} {LINK_LOCAL}")
+        for match in stranded:  # a refusal sends the program on to its next resolver
+            for chain in ("output", "forward"):
+                lookups.lines += refuse(chain, f"{query} {match}")
+
+    def _is_displaced(self, chosen: Link, family: Family) -> bool:
+        """Whether the host's resolvers may have been meant for a better-ranked link."""
+        return chosen.routes[family].metric > self._best_metrics[family]
+
+    def _doubtful(
+        self, intent: Intent, family: Family, failing: list[Link], lookups: Lookups
+    ) -> list[str]:
+        """Far resolvers that may refuse the chosen link, and have no working link to stay on."""
+        links, chosen = intent.survey.links, intent.chosen[family]
+        on_link = [subnet for link in links for subnet in link.subnets(family)]
+        owners = {ip: link for link in reversed(links) for ip in self._resolvers(link, family)}
+        doubtful = []
+        for ip, owner in owners.items():
+            at_home = owner is chosen and not self._is_displaced(chosen, family)
+            if at_home or within(ip, on_link):
+                continue
+            if self._trials.verdict(chosen.uplink, ip) is not Verdict.SERVES:
+                if owner is chosen or owner in failing:
+                    doubtful.append(ip)
+                else:
+                    lookups.slots[ip] = owner.slot
+        return doubtful
+
+    def _orphans(self, intent: Intent, family: Family) -> list[str]:
+        """Resolvers that were on the subnet of a better-ranked link, which has gone."""
+        if not self._is_displaced(intent.chosen[family], family):
+            return []
+        in_use = {ip for ips in self._listed.values() for ip in ips}
+        on_link = [subnet for link in intent.survey.links for subnet in link.subnets(family)]
+        return [
+            ip
+            for ip in self._neighbours
+            if family_of(ip) == family and not within(ip, on_link) and ip not in in_use
+        ]
+
+    def _target(self, chosen: Link, family: Family, doubtful: list[str]) -> str | None:
+        listed = [ip for ip in self._resolvers(chosen, family) if ip not in doubtful]
+        verdicts = {
+            ip: self._trials.verdict(chosen.uplink, ip)
+            for ip in listed + self._nearby(chosen, family)
+        }
+        hopeful = [ip for ip, verdict in verdicts.items() if verdict is not Verdict.SILENT]
+        return min(hopeful, key=verdicts.__getitem__, default=None)
+
+    def _is_worse(self, chosen: Link, ip: str, than: str) -> bool:
+        verdict = self._trials.verdict(chosen.uplink, ip)
+        return verdict is Verdict.REFUSES or verdict > self._trials.verdict(chosen.uplink, than)
+
+
+def _redirect(
+    intent: Intent, chosen: Link, target: str, query: str, matches: list[str]
+) -> Iterator[Line]:
+    ip = IP[family_of(target)]
+    # Before routing there is no `oif`, so a forwarded query has its route looked up.
+    forwarded = f"iif != {any_of(link.index for link in intent.survey.links)} fib daddr {query}"
+    for match in matches:
+        yield "dns_local", f"{query} {match} dnat {ip} to {target}"
+        yield "dns_forwarded", f"{forwarded} {match} dnat {ip} to {target}"
+    # The program chose its source address for the old resolver, which pins it to the old link.
+    redirected = f"{ip} daddr {target} {LOOKUP} ct status dnat"
+    yield "dns_route", f"{redirected} meta mark 0 meta mark set {pin_mark(chosen.slot)}"
+    yield "dns_source", f"oif {chosen.index} {redirected} masquerade"

@@ -1,0 +1,169 @@
+"""The daemon's whole view of the kernel: wait for a change, read the host, apply a plan."""
+
+import asyncio
+import time
+from collections.abc import Coroutine, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from netselectd.core.links import Family, Uplink
+from netselectd.core.plan import Plan
+from netselectd.kernel import preflight
+from netselectd.kernel.departures import Departures
+from netselectd.kernel.discovery import Admit, Discovery
+from netselectd.kernel.intent import Intent
+from netselectd.kernel.layout import SELECTOR
+from netselectd.kernel.main_table import MainTable
+from netselectd.kernel.nft import Nft
+from netselectd.kernel.reader import Reader
+from netselectd.kernel.records import packed_ip
+from netselectd.kernel.routing import installed_routes
+from netselectd.kernel.steering import Steering
+from netselectd.kernel.survey import Survey
+from netselectd.kernel.watch import Watch
+from netselectd.kernel.writer import Writer
+
+# Addresses that stand for the internet when we ask for a route. Nothing is sent to them.
+FAR_AWAY = {Family.IPV4: "193.0.14.129", Family.IPV6: "2001:7fd::1"}
+FIRST_RETRY, LAST_RETRY = 0.05, 30.0
+
+
+@dataclass(frozen=True)
+class Host:
+    uplinks: tuple[Uplink, ...]  # best metric first
+    adopted: Mapping[Family, str]  # what an earlier daemon chose
+    paths: Mapping[Family, str]  # where new connections really leave, by an uplink or not
+
+
+class Kernel:
+    def __init__(self, runtime_dir: Path, *, admit: Admit, dry_run: bool) -> None:
+        self.paths: Mapping[Family, str] = {}
+        self._runtime_dir, self._admit, self._dry_run = runtime_dir, admit, dry_run
+        self._changed = asyncio.Event()
+        self._applying = asyncio.Lock()
+        self._main = MainTable(self._changed.set)
+        self._watch = Watch(self._main, self._changed.set)
+        self._departures = Departures()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._steering: Steering | None = None
+        self._survey = Survey([], {}, {}, [], [])
+        self._applied: object = None
+        self._retry_after = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+
+    async def __aenter__(self) -> Self:
+        with ExitStack() as stack:
+            self._reader = stack.enter_context(closing(Reader()))
+            preflight.require_no_rival(self._reader.rules())
+            if not self._dry_run:
+                await self._prepare_to_steer(stack)
+            self._watch.start(stack)
+            await self._main.scan()
+            routes = installed_routes(self._reader)
+            self._inherited = {r.family: r.index for r in routes if r.table == SELECTOR}
+            slots = {r.index: r.table - SELECTOR for r in routes if r.table != SELECTOR}
+            self._discovery = Discovery(self._reader, self._main, self._admit, slots)
+            self._resources = stack.pop_all()
+        self._spawn(self._main.rescan_when_stale())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        """Leaves the steering in place, for `cleanup` or for the next daemon."""
+        if self._timer:
+            self._timer.cancel()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+        self._resources.close()
+
+    async def changed(self) -> None:
+        """Returns when it is time to call `read` and `apply`."""
+        await self._changed.wait()
+        self._changed.clear()
+
+    async def read(self) -> Host:
+        claimed = self._steering.claims.devices if self._steering else ()
+        self._survey = survey = self._discovery.survey({*claimed, *self._departures.devices})
+        self._applied = None
+        if survey.devices.keys() - self._watch.devices:
+            self._changed.set()  # an event of a device that we did not yet watch may be queued
+        self._watch.devices = survey.devices.keys()
+        self._watch.gateways = {packed_ip(r.gateway) for r in survey.defaults if r.gateway}
+        self._read_paths()
+        adopted = {
+            family: link.uplink.name
+            for family, index in self._inherited.items()
+            if (link := survey.link_at(index))
+        }
+        return Host(tuple(link.uplink for link in survey.links), adopted, self.paths)
+
+    async def apply(self, plan: Plan, uplinks: Sequence[Uplink]) -> None:
+        async with self._applying:
+            wish = plan, [uplink.resolvers for uplink in uplinks]
+            if self._steering is None or wish == self._applied:
+                return
+            self._applied = wish
+            await self._steer(self._steering, plan, uplinks)
+            self._read_paths()
+            self._schedule(self._steering)
+
+    def poll_carrier(self, link: str) -> None:
+        """The kernel may hold back a carrier event for a second, but answers a question at once."""
+        for known in self._survey.devices.values():
+            if known.name == link and self._reader.device(known.index) != known:
+                self._changed.set()
+
+    async def _prepare_to_steer(self, stack: ExitStack) -> None:
+        preflight.require_privilege()
+        preflight.require_nftables()
+        nft = stack.enter_context(closing(Nft()))
+        self._writer = stack.enter_context(closing(Writer()))
+        self._watch.own_port = await self._writer.open()
+        self._watch.start_on_nftables(stack)
+        self._steering = Steering(
+            self._runtime_dir, self._reader, self._writer, nft, self._spawn, self._changed.set
+        )
+
+    async def _steer(self, steering: Steering, plan: Plan, uplinks: Sequence[Uplink]) -> None:
+        survey, departures, now = self._survey, self._departures, time.monotonic()
+        uplink_names = {link.uplink.name for link in survey.links}
+        tunnelled = {family for family, name in self.paths.items() if name not in uplink_names}
+        for route in departures.note_host_routes(survey, tunnelled):
+            self._main.forget_host_route(route)
+        if self._watch.pins_touched:
+            self._watch.pins_touched = False
+            steering.firewall.distrust_pins()
+        self._writer.failed = False
+        intent = Intent.of(survey, plan, departures.former_links(survey, now))
+        await steering.apply(intent, uplinks, departures.lost_routes, tunnelled)
+        steering.end_flows_of(departures.vanished_addresses(survey, now))
+
+    def _schedule(self, steering: Steering) -> None:
+        now, deadlines = time.monotonic(), self._departures.deadlines
+        if steering.routing.renew_at is not None:
+            deadlines.append(steering.routing.renew_at)
+        if self._writer.failed:
+            self._retry_after = min(self._retry_after * 2 or FIRST_RETRY, LAST_RETRY)
+            deadlines.append(now + self._retry_after)
+        else:
+            self._retry_after = 0
+        if self._timer:
+            self._timer.cancel()
+        if deadlines:
+            loop = asyncio.get_running_loop()
+            self._timer = loop.call_later(min(deadlines) - now, self._changed.set)
+
+    def _read_paths(self) -> None:
+        indexes = {family: self._reader.way_to(ip) for family, ip in FAR_AWAY.items()}
+        self.paths = {
+            family: device.name
+            for family, index in indexes.items()
+            if index and (device := self._survey.devices.get(index) or self._reader.device(index))
+        }
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)

@@ -1,0 +1,151 @@
+"""The rules and routes that carry out an intent. docs/host.md explains their order."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+from enum import IntEnum
+
+from netselectd.core.links import Family
+from netselectd.core.plan import Flows
+from netselectd.kernel.intent import FAILING, Intent
+from netselectd.kernel.marks import ROUTED_MARK, pin_mark
+from netselectd.kernel.records import (
+    ALL_BITS,
+    DEFAULT_TABLE,
+    MAIN_TABLE,
+    RTPROT_KERNEL,
+    Route,
+    Rule,
+)
+from netselectd.probe.via import family_of
+
+GROUP = 7700
+SELECTOR = 7700  # the table for new connections; the link in slot n has table 7700 + n
+MAX_LINKS = 64
+TABLES = range(SELECTOR, SELECTOR + MAX_LINKS + 1)
+METRIC = 1024
+TAILSCALE_PRIORITY, TAILSCALE_MARK, TAILSCALE_MASK = 5210, 0x80000, 0xFF0000
+
+
+class Priority(IntEnum):
+    TAILSCALE = TAILSCALE_PRIORITY - 1
+    # The last place before main. wg-quick puts itself ahead of it, started before us or after.
+    ENTRY = 32765
+    GUARD = 32800
+    RESOLVERS = 32810
+    SPECIFIC = 32820
+    BOUND = 32830
+    MARKED = 32840
+    SOURCE = 32850
+    ROUTED_LAN = 32870
+    CHOSEN = 32880
+    MAIN = 32890
+    DEFAULT = 32891
+
+
+_BLOCK = {priority for priority in Priority if priority >= Priority.GUARD}
+
+
+def is_ours(rule: Rule) -> bool:
+    if rule.priority in (Priority.TAILSCALE, Priority.ENTRY):
+        return rule.goto == Priority.GUARD or rule.table == SELECTOR
+    return rule.priority in _BLOCK and rule.protocol == RTPROT_KERNEL
+
+
+def selector_routes(intent: Intent) -> list[Route]:
+    routes = {family: link.routes[family] for family, link in intent.chosen.items()}
+    ipv6_only = Family.IPV6 in routes and Family.IPV4 not in intent.chosen[Family.IPV6].routes
+    if ipv6_only and Family.IPV4 not in routes and (clat := intent.survey.clat_route()):
+        routes[Family.IPV4] = clat
+    return [replace(route, table=SELECTOR, metric=METRIC) for route in routes.values()]
+
+
+def link_routes(intent: Intent) -> list[Route]:
+    return [
+        replace(route, table=SELECTOR + link.slot, metric=METRIC)
+        for link in intent.survey.links
+        for route in link.routes.values()
+    ]
+
+
+def block_rules(intent: Intent, family: Family, resolvers: Mapping[str, int]) -> Iterator[Rule]:
+    """The rules after main's, which only an entry rule leads to. `resolvers` maps to slots."""
+    survey = intent.survey
+    yield Rule(family, Priority.MAIN, MAIN_TABLE)  # a goto cannot jump back to the real one
+    if family == Family.IPV4:
+        yield Rule(family, Priority.DEFAULT, DEFAULT_TABLE)
+    yield Rule(family, Priority.CHOSEN, SELECTOR)
+
+    best = survey.main_choice(family)
+    best_link = survey.link_at(best.index) if best else None
+    if family == Family.IPV6 and best_link and intent.flows(best_link, family) not in FAILING:
+        # Without NAT66, a LAN's prefix belongs to one ISP, and the others drop it.
+        yield Rule(family, Priority.ROUTED_LAN, MAIN_TABLE, mark=ROUTED_MARK)
+
+    ips = [ip for link in survey.links for ip in link.ips(family)]
+    for link in survey.links:
+        if family not in link.routes:
+            continue
+        table = SELECTOR + link.slot
+        yield Rule(family, Priority.BOUND, table, oif=link.uplink.name)
+        yield Rule(family, Priority.MARKED, table, mark=pin_mark(link.slot))
+        for ip in link.ips(family):
+            if ips.count(ip) == 1:  # an address on two links does not say which it means
+                yield Rule(family, Priority.SOURCE, table, source=_host(ip))
+    for ip, slot in resolvers.items():
+        if family_of(ip) == family:
+            yield Rule(family, Priority.RESOLVERS, SELECTOR + slot, destination=_host(ip))
+
+    # The mark test always passes. Without it, `wg-quick down` takes this rule for its own.
+    yield Rule(
+        family, Priority.SPECIFIC, MAIN_TABLE, mark=ALL_BITS, inverted=True, suppress_length=0
+    )
+    # Only the device that main answers with matters, so a group that it already has will do.
+    group = survey.devices[best_link.index].group if best_link else 0
+    yield Rule(family, Priority.GUARD, MAIN_TABLE, suppress_group=group or GROUP)
+
+
+def entry_rules(
+    intent: Intent, family: Family, installed: Collection[Rule], detours: Collection[str]
+) -> Iterator[Rule]:
+    """The rules before main's, in order."""
+    if intent.stands_down(family):
+        return
+    tailscale = (family, TAILSCALE_PRIORITY, TAILSCALE_MARK, MAIN_TABLE)
+    if any((r.family, r.priority, r.mark, r.table) == tailscale for r in installed):
+        yield Rule(
+            family,
+            Priority.TAILSCALE,
+            goto=Priority.GUARD,
+            mark=TAILSCALE_MARK,
+            mask=TAILSCALE_MASK,
+        )
+    for ip in sorted(detours):
+        if family_of(ip) == family:
+            yield Rule(family, Priority.ENTRY, SELECTOR, destination=_host(ip))
+    yield Rule(family, Priority.ENTRY, goto=Priority.GUARD)
+
+
+def detoured_hosts(
+    intent: Intent, lost: Collection[Route], tunnelled: Collection[Family]
+) -> set[str]:
+    """Destinations whose host route must give way, so that a VPN can reach its server."""
+    survey = intent.survey
+
+    def is_stranded(route: Route) -> bool:
+        if route in lost:
+            return True
+        link = survey.link_at(route.index)
+        if link is None or route.family not in link.routes:
+            return False
+        if route.gateway != link.routes[route.family].gateway:
+            return False  # it leads to some other network on that link
+        flows = intent.flows(link, route.family)
+        return flows in FAILING or (flows is Flows.TRIM and route.family in tunnelled)
+
+    routes = {*survey.host_routes, *lost}
+    served = {route.host for route in routes if not is_stranded(route)}
+    return {r.host for r in routes if r.host and r.family in intent.chosen and r.host not in served}
+
+
+def _host(ip: str) -> str:
+    return f"{ip}/{32 if family_of(ip) == Family.IPV4 else 128}"

@@ -1,0 +1,225 @@
+"""The nftables rules that carry out an intent. Devices go by index, so no name needs quoting."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from ipaddress import collapse_addresses
+
+from netselectd.core.links import Family
+from netselectd.core.plan import Flows
+from netselectd.kernel.intent import FAILING, Intent
+from netselectd.kernel.marks import OWN_MARK, ROUTED_MARK, pin_mark
+from netselectd.kernel.survey import Link, Subnet
+
+# Each chain's type and place. Only chains with rules are made, as every hook costs throughput.
+CHAINS = {
+    "pin": "filter hook prerouting priority 2147483000",
+    "unpin": "filter hook forward priority -2147483000",
+    "learn": "filter hook postrouting priority 200",
+    "release": "filter hook prerouting priority 2147483001",
+    "tunnels": "route hook output priority raw",
+    "input": "filter hook input priority -5",
+    "forward": "filter hook forward priority -5",
+    "output": "filter hook output priority -5",
+    "strays": "filter hook postrouting priority 200",
+    "dns_forwarded": "nat hook prerouting priority -90",
+    "dns_local": "nat hook output priority -90",
+    "dns_route": "route hook output priority -80",
+    "dns_source": "nat hook postrouting priority 90",
+}
+SETS = {
+    "routed": "type iface_index; size 1024; flags dynamic; timeout 1h",
+    "rates": "typeof ct id; size 65535; flags dynamic; timeout 30s",
+    "fast": "typeof ct id; size 65535; flags dynamic; timeout 30s",
+}
+IP = {Family.IPV4: "ip", Family.IPV6: "ip6"}
+NFPROTO = {family: f"meta nfproto {family}" for family in Family}
+ALWAYS_NEARBY = {
+    Family.IPV4: "{ 169.254.0.0/16, 224.0.0.0/4, 255.255.255.255 }",
+    Family.IPV6: "{ fe80::/10, ff00::/8 }",
+}
+# The first four bytes of WireGuard's messages.
+WIREGUARD = "meta l4proto udp @th,64,32 { 0x01000000, 0x02000000, 0x03000000, 0x04000000 }"
+OTHER_TUNNELS = "udp dport { 1194, 4500 }"  # OpenVPN, and IPsec through NAT
+RESET = "tcp flags & rst == rst"
+SLOW_FLOW = "125 kbytes/second burst 128 kbytes"
+
+Line = tuple[str, str]  # a chain's name and one of its rules
+
+
+def render(lines: Iterable[Line]) -> str:
+    """The inside of a table."""
+    chains = defaultdict(list)
+    for chain, rule in lines:
+        chains[chain].append(rule)
+    text = ""
+    for chain, rules in chains.items():
+        place = [f"type {CHAINS[chain]};"] if chain in CHAINS else []
+        text += "\n".join([f"chain {chain} {{", *place, *rules, "}\n"])
+    used = (f"set {name} {{ {form}; }}\n" for name, form in SETS.items() if f"@{name}" in text)
+    return "".join(used) + text
+
+
+def any_of(values: Iterable[object]) -> str:
+    return "{ " + ", ".join(sorted(set(map(str, values)))) + " }"
+
+
+def any_subnet(subnets: Iterable[Subnet]) -> str:
+    return any_of(collapse_addresses(subnets))  # type: ignore[type-var]
+
+
+def pin_rules(intent: Intent) -> Iterator[Line]:
+    """A forwarded flow's NAT address names its link, so it needs no conntrack mark."""
+    marks = set()
+    for family, ip in IP.items():
+        owners = {
+            a: pin_mark(link.slot) for a, link in _owners(intent.survey.links, family).items()
+        }
+        if not owners:
+            continue
+        marks |= set(owners.values())
+        by_address = "map " + any_of(f"{address} : {mark:#x}" for address, mark in owners.items())
+        for flow, side in (
+            ("original ct status snat", "reply"),
+            ("reply ct status dnat", "original"),
+        ):
+            mark = f"meta mark set ct {side} {ip} daddr {by_address}"
+            yield "pin", f"{NFPROTO[family]} ct direction {flow} meta mark 0 {mark}"
+    if ipv6 := [link.index for link in intent.survey.links if Family.IPV6 in link.routes]:
+        # Whether a LAN is translated shows only in how its packets leave.
+        untranslated = "ct state new,established ct status & (snat | dnat) == 0"
+        leaving = f"ip6 saddr 2000::/3 iif != 0 oif {any_of(ipv6)} {untranslated}"
+        yield "learn", f"{leaving} update @routed {{ iif }}"
+        yield "pin", f"ip6 saddr 2000::/3 iif @routed meta mark 0 meta mark set {ROUTED_MARK}"
+        marks.add(ROUTED_MARK)
+    if marks:
+        yield "unpin", f"meta mark {any_of(marks)} meta mark set 0"
+
+
+def guard_rules(intent: Intent) -> Iterator[Line]:
+    for family in Family:
+        for link in intent.survey.links:
+            flows = intent.flows(link, family)
+            if link.ips(family) and (refuge := intent.refuge(link, family)):
+                if flows in (*FAILING, Flows.TRIM):
+                    yield from _move_tunnels(intent, link, refuge, family)
+                if flows in (Flows.END, Flows.BLOCK):
+                    yield from _end_forwarded(link, family)
+            if flows is Flows.BLOCK:
+                yield from _block(link, family)
+            elif (link.uplink.name, family) in intent.plan.fenced:
+                yield from _fence(link, family)
+            if flows is Flows.TRIM:
+                yield from _trim(link, family)
+        yield from _hold_strays(intent, family)
+
+
+def refuse(chain: str, match: str = "") -> Iterator[Line]:
+    """Programs give up at once on a refusal, where silence would cost them a timeout."""
+    yield chain, f"{match} meta l4proto tcp reject with tcp reset"
+    yield chain, f"{match} reject"
+
+
+def _owners(links: Iterable[Link], family: Family) -> Mapping[str, Link]:
+    """The addresses that belong to just one link."""
+    holders = defaultdict(list)
+    for link in links:
+        for address in link.ips(family):
+            holders[address].append(link)
+    return {address: link for address, (link, *others) in holders.items() if not others}
+
+
+def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
+    """Without carrier or route, a link's packets fall to another link, and would draw a reset.
+
+    These rules are always there, as the kernel reroutes before we hear of it.
+    """
+    ip, links = IP[family], [*intent.survey.links, *intent.departed]
+    pairs = [
+        f"{address} . {other.index}"
+        for address, owner in _owners(links, family).items()
+        for other in links
+        if other.index != owner.index
+    ]
+    if not pairs:
+        return
+    nearby = any_subnet(subnet for link in links for subnet in link.subnets(family))
+    far_tcp = f"meta l4proto tcp {ip} daddr != {nearby}"
+    yield "strays", f"{ip} saddr . oif {any_of(pairs)} {far_tcp} drop"
+    stray = f"{NFPROTO[family]} ct reply {ip} daddr . oif {any_of(pairs)}"
+    yield "forward", f"{stray} ct direction original {far_tcp} drop"
+
+
+def _move_tunnels(intent: Intent, link: Link, refuge: Link, family: Family) -> Iterator[Line]:
+    ip, uplinks = IP[family], any_of(other.index for other in intent.survey.links)
+    far = f"{ip} daddr != {any_subnet(link.subnets(family))}"
+    # WireGuard sticks to its source address until a reply arrives at another one.
+    source = refuge.uplink.paths[family].source
+    sent = f"{ip} saddr {any_of(link.ips(family))} {far} oif {uplinks} meta mark != {OWN_MARK}"
+    yield "tunnels", f"{sent} {WIREGUARD} {ip} saddr set {source}"
+    # Masquerading starts afresh when a flow changes device.
+    for tunnel in (WIREGUARD, OTHER_TUNNELS):
+        yield "release", f"{_pinned(link, family)} {tunnel} meta mark set 0"
+
+
+def _pinned(link: Link, family: Family) -> str:
+    return f"meta mark {pin_mark(link.slot)} {NFPROTO[family]} ct direction original"
+
+
+def _end_forwarded(link: Link, family: Family) -> Iterator[Line]:
+    """Resets the client. Its own resets keep their link, so that the server stops too."""
+    ip = IP[family]
+    yield "release", f"{_pinned(link, family)} {RESET} accept"
+    yield "release", f"{_pinned(link, family)} meta mark set 0"
+    flow = f"{NFPROTO[family]} ct reply {ip} daddr {any_of(link.ips(family))} ct status snat"
+    moved = f"ct direction original oif != {link.index}"
+    yield "forward", f"{flow} {moved} meta l4proto tcp reject with tcp reset"
+
+
+def _user_traffic(chain: str, link: Link, family: Family, peer: str) -> Iterator[Line]:
+    """Starts a chain with all that is not the user's traffic to or from the internet."""
+    yield chain, f"meta mark {OWN_MARK} return"
+    yield chain, f"{IP[family]} {peer} {ALWAYS_NEARBY[family]} return"
+    if subnets := link.subnets(family):
+        yield chain, f"{IP[family]} {peer} {any_subnet(subnets)} return"
+    yield chain, "udp sport { 67, 68, 546, 547 } udp dport { 67, 68, 546, 547 } return"
+    yield chain, "icmpv6 type { nd-neighbor-solicit, nd-neighbor-advert } return"
+    yield chain, f"{RESET} return"
+
+
+def _divert(name: str, link: Link, family: Family, *, leaving: bool) -> tuple[str, list[Line]]:
+    """A chain that sees the user's traffic on a link, one way, and the rules that lead to it."""
+    way, device, peer = ("output", "oif", "daddr") if leaving else ("input", "iif", "saddr")
+    chain = f"{name}_{way}_{family}_{link.slot}"
+    jump = f"{device} {link.index} {NFPROTO[family]} jump {chain}"
+    return chain, [*_user_traffic(chain, link, family, peer), (way, jump), ("forward", jump)]
+
+
+def _block(link: Link, family: Family) -> Iterator[Line]:
+    chain, lines = _divert("block", link, family, leaving=True)
+    yield from lines
+    yield from refuse(chain)
+    chain, lines = _divert("block", link, family, leaving=False)
+    yield from lines
+    yield chain, "ct direction reply fib daddr type local return"  # the answers to our checks
+    yield chain, "drop"
+
+
+def _fence(link: Link, family: Family) -> Iterator[Line]:
+    chain, lines = _divert("fence", link, family, leaving=True)
+    yield from lines
+    # To conntrack, a connection that is older than itself looks new.
+    yield chain, "tcp flags & (syn | ack) != syn return"
+    yield from refuse(chain, "ct state new")
+
+
+def _trim(link: Link, family: Family) -> Iterator[Line]:
+    """Resets our end of a fast TCP flow, which then answers the far end's data with a reset."""
+    for leaving, inbound in ((True, "reply"), (False, "original")):
+        chain, lines = _divert("trim", link, family, leaving=leaving)
+        yield from lines
+        yield chain, f"ct direction {inbound} return"
+        yield chain, f"update @rates {{ ct id limit rate over {SLOW_FLOW} }} add @fast {{ ct id }}"
+        if leaving:
+            yield from refuse(chain, "ct id @fast update @fast { ct id }")
+        else:
+            yield chain, "meta l4proto != tcp ct id @fast update @fast { ct id } reject"

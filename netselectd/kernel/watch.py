@@ -1,0 +1,119 @@
+"""The kernel's events, sifted down to "something that matters may have changed"."""
+
+import asyncio
+import errno
+import socket
+from collections.abc import Callable, Collection
+from contextlib import ExitStack
+
+from netselectd.kernel import records as nl
+from netselectd.kernel.main_table import MainTable
+from netselectd.kernel.netlink import MAX_DATAGRAM, NETLINK_NETFILTER, Message, messages
+from netselectd.kernel.nft import GUARD_TABLE, PIN_TABLE
+
+RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE = 1, 3, 5, 7
+RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE = 8, 9, 11, 19
+RTNLGRP_IPV4_NETCONF, RTNLGRP_IPV6_NETCONF, RTM_NEWNETCONF, NFNLGRP_NFTABLES = 24, 25, 80, 7
+BUFFER_BYTES = 1 << 20
+EVENTS_PER_TURN = 100
+WIDE_PREFIX = 8  # a route this short can be a VPN's claim to all traffic
+LOCAL_TABLE = 255
+
+
+class Watch:
+    def __init__(self, main: MainTable, on_change: Callable[[], None]) -> None:
+        self.devices: Collection[int] = ()  # other devices matter only once they have a route
+        self.gateways: Collection[bytes] = ()  # packed addresses
+        self.own_port: int | None = None  # of the socket that makes our changes
+        self.pins_touched = False  # someone else changed our nftables table
+        self._own_nft_port: int | None = None
+        self._main = main
+        self._on_change = on_change
+
+    def start(self, stack: ExitStack) -> None:
+        # Routes have a socket of their own, so that a lost carrier never queues behind them.
+        routes = (RTNLGRP_IPV4_ROUTE, RTNLGRP_IPV6_ROUTE)
+        rest = (RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV6_IFADDR)
+        settings = (
+            RTNLGRP_IPV4_RULE,
+            RTNLGRP_IPV6_RULE,
+            RTNLGRP_IPV4_NETCONF,
+            RTNLGRP_IPV6_NETCONF,
+        )
+        self._listen(stack, socket.NETLINK_ROUTE, routes, self._route_matters)
+        self._listen(stack, socket.NETLINK_ROUTE, rest + settings, self._matters)
+
+    def start_on_nftables(self, stack: ExitStack) -> None:
+        self._listen(stack, NETLINK_NETFILTER, (NFNLGRP_NFTABLES,), self._nft_matters)
+
+    def _listen(
+        self,
+        stack: ExitStack,
+        protocol: int,
+        groups: tuple[int, ...],
+        matters: Callable[[Message | None], bool],
+    ) -> None:
+        """`matters` is given None when events were lost."""
+        events = stack.enter_context(socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol))
+        events.setblocking(False)
+        events.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, BUFFER_BYTES)
+        events.bind((0, sum(1 << (group - 1) for group in groups)))
+        overflowed = False
+
+        def receive() -> None:
+            nonlocal overflowed
+            for _ in range(EVENTS_PER_TURN):
+                try:
+                    for event in messages(events.recv(MAX_DATAGRAM)):
+                        if matters(event):
+                            self._on_change()
+                except BlockingIOError:
+                    # The kernel drops events in silence until the queue has been emptied.
+                    if overflowed and matters(None):
+                        self._on_change()
+                    overflowed = False
+                    return
+                except OSError as error:
+                    if error.errno != errno.ENOBUFS:
+                        raise
+                    overflowed = True
+                    self._on_change()
+            if overflowed:
+                loop.call_soon(lambda: events.fileno() < 0 or receive())
+
+        loop = asyncio.get_running_loop()
+        loop.add_reader(events, receive)
+        stack.callback(loop.remove_reader, events)
+
+    def _route_matters(self, event: Message | None) -> bool:
+        if event is None:
+            self._main.distrust()
+            return True
+        if event.sender == self.own_port:
+            return False
+        self._main.hear(event)
+        return event.body[1] <= WIDE_PREFIX and event.body[4] != LOCAL_TABLE
+
+    def _matters(self, event: Message | None) -> bool:
+        if event is None:
+            return True
+        if event.type in (nl.RTM_NEWRULE, nl.RTM_DELRULE):
+            return event.sender != self.own_port
+        if event.type == RTM_NEWNETCONF:
+            index = nl.number(event.body[8:12])
+            return index in self.devices or index == nl.ALL_BITS
+        if nl.number(event.body[4:8]) not in self.devices:
+            return False
+        if event.type == nl.RTM_NEWNEIGH:
+            return any(gateway in event.body for gateway in self.gateways)
+        return event.type in (nl.RTM_NEWLINK, nl.RTM_DELLINK, nl.RTM_NEWADDR, nl.RTM_DELADDR)
+
+    def _nft_matters(self, event: Message | None) -> bool:
+        if event and f"{GUARD_TABLE}\0".encode() in event.body:
+            self._own_nft_port = event.sender  # nobody else can touch that table
+        elif event is None or (
+            event.sender != self._own_nft_port and f"{PIN_TABLE}\0".encode() in event.body
+        ):
+            self.pins_touched = True
+            return True
+        return False
