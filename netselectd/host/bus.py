@@ -56,6 +56,10 @@ class Bus:
     async def get(self, service: str, path: str, interface: str, name: str) -> Any:
         return await self.call(service, path, f"{PROPERTIES}.Get", "ss", interface, name)
 
+    async def until_lost(self) -> NoReturn:
+        await asyncio.shield(self.connection.wait_for_disconnect())  # type: ignore[no-untyped-call]
+        raise EOFError
+
     async def subscribe(self, **rule: str) -> None:
         text = ",".join(f"{key}='{value}'" for key, value in {"type": "signal", **rule}.items())
         await self.call(BROKER, "/org/freedesktop/DBus", f"{BROKER}.AddMatch", "s", text)
@@ -135,8 +139,7 @@ async def follow_services(socket_path: Path, services: Sequence[Service]) -> NoR
                 delay = FIRST_RETRY
                 for service in services:
                     tasks.create_task(service.follow(bus))
-                await asyncio.shield(bus.connection.wait_for_disconnect())
-                raise EOFError
+                await bus.until_lost()
         except* BUS_TROUBLE as trouble:
             log.debug("no system bus: %r", trouble.exceptions[0])
         for service in services:

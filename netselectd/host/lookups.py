@@ -56,13 +56,16 @@ class Situation:
             chosen.index if chosen else None,
             chosen.resolvers if chosen else (),
             frozenset(link.index for link in uplinks),
-            frozenset(link.index for link in uplinks if _in_service(link, plan)),
+            frozenset(link.index for link in uplinks if link is chosen or _in_service(link, plan)),
         )
 
 
 def _in_service(link: Uplink, plan: Plan) -> bool:
-    flows = plan.flows.get((link.name, min(link.paths)), Flows.KEEP)
-    return link.carrier and link.name not in plan.fenced and flows in (Flows.KEEP, Flows.TRIM)
+    """Its servers could be of either family, so both must work."""
+    return link.carrier and all(
+        plan.flows.get(way, Flows.KEEP) in (Flows.KEEP, Flows.TRIM) and way not in plan.fenced
+        for way in ((link.name, family) for family in link.paths)
+    )
 
 
 class Lender:
@@ -72,6 +75,8 @@ class Lender:
 
     def wanted(self, links: Mapping[int, LinkDns], situation: Situation) -> dict[int, LinkDns]:
         """The links to change, given their settings as they would be without us."""
+        if not situation.in_service <= self._uplink_roles.keys():  # perhaps one that was replugged
+            self._forget_absent(situation)
         for index in situation.uplinks:
             settings = links.get(index, LinkDns())
             if settings.servers or index in situation.in_service:
@@ -80,7 +85,10 @@ class Lender:
         strongest_lost = max((self._uplink_roles[index] for index in lost), default=Role.NONE)
         # A VPN is among these, so one that claims the lookups keeps them to itself.
         working = [settings.role for index, settings in links.items() if index not in lost]
-        if situation.chosen is None or max(working, default=Role.NONE) >= strongest_lost:
+        if max(working, default=Role.NONE) >= strongest_lost:
+            self._forget_absent(situation)
+            return {}
+        if situation.chosen is None:
             return {}
 
         own = links.get(situation.chosen, LinkDns())
@@ -88,3 +96,7 @@ class Lender:
         if strongest_lost is Role.EVERY_DOMAIN and EVERY_DOMAIN not in own.domains:
             lent = replace(lent, domains=(*own.domains, EVERY_DOMAIN))
         return {situation.chosen: lent} if lent.servers else {}
+
+    def _forget_absent(self, situation: Situation) -> None:
+        for index in self._uplink_roles.keys() - situation.uplinks:
+            del self._uplink_roles[index]

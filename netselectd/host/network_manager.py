@@ -18,8 +18,8 @@ NO_OBJECT = "/"
 # NMMetered: yes, no and guessed yes. It guesses "no" of any tether that sends no hint.
 METERED = {1: True, 2: False, 3: True}
 # NMDeviceType
-WIFI = 2
-ACCESS_TYPES = {1, 5, 8, 10, 23}  # PPPoE on Ethernet, Bluetooth, a modem, ADSL, PPPoE by itself
+WIFI, PPP = 2, 23
+ACCESS_TYPES = {1, 5, 8, 10}  # Ethernet, Bluetooth, a modem and ADSL: ppp on these is no VPN
 # NMDeviceState. The routes come during activation, and the verdict on metering at its end.
 ACTIVATED = 100
 ACTIVATING = range(40, ACTIVATED)
@@ -114,11 +114,19 @@ async def _read_device(bus: Bus, path: str) -> Device:
         interface=device["IpInterface"] or device["Interface"],
         state=device["State"],
         metered=METERED.get(device["Metered"]),
-        is_access=device["DeviceType"] in ACCESS_TYPES,
+        is_access=device["DeviceType"] in ACCESS_TYPES or await _is_pppoe(bus, device),
         ssid=await _read_ssid(bus, path) if in_use and device["DeviceType"] == WIFI else None,
         resolvers=await _read_resolvers(bus, device) if in_use else (),
         configs=(device["Ip4Config"], device["Ip6Config"]),
     )
+
+
+async def _is_pppoe(bus: Bus, device: dict[str, Any]) -> bool:
+    # Every ppp device has this type, a VPN's too. Only its connection tells them apart.
+    if device["DeviceType"] != PPP or device["ActiveConnection"] == NO_OBJECT:
+        return False
+    kind = await bus.get(NAME, device["ActiveConnection"], f"{NAME}.Connection.Active", "Type")
+    return bool(kind == "pppoe")
 
 
 async def _read_ssid(bus: Bus, path: str) -> str | None:

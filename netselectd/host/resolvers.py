@@ -49,7 +49,7 @@ def _belongs_to_no_link(server: str, uplinks: Sequence[Uplink], taken: Collectio
 
 def usable(servers: Iterable[str | None]) -> tuple[str, ...]:
     """Plain addresses, each once, without the stubs that listen on this host."""
-    found = {}
+    found: dict[str, None] = {}
     for server in filter(None, servers):
         with contextlib.suppress(ValueError):
             address = ip_address(server.partition("#")[0].partition("%")[0])

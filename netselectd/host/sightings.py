@@ -45,16 +45,17 @@ class Sightings:
     def _follow(self, link: Uplink, manager: "NetworkManager | None") -> Sighting:
         seen = self._by_index.get(link.index)
         device = manager.devices.get(link.name) if manager else None
-        ssid = device.ssid if device else None
-        if link.kind is Kind.WIFI:
-            unchanged = seen and seen.link == link and seen.ssid and ssid in (None, seen.ssid)
-            ssid = seen.ssid if seen and unchanged else read_ssid(link.index) or ssid
-        if seen is None or not _same_network(seen, link, ssid):
-            seen = Sighting(link, ssid, self._ticket(manager))
+        reported = device.ssid if device else None
+        # Some drivers are slow to answer, so the kernel is asked only when there is cause.
+        settled = seen and seen.link == link and seen.ssid and reported in (None, seen.ssid)
+        ssid = read_ssid(link.index) if link.kind is Kind.WIFI and not settled else None
+        if seen is None or not _same_network(seen, link, ssid or reported):
+            seen = Sighting(link, None, self._ticket(manager))
         seen.link, seen.ssid = link, ssid or seen.ssid
 
         if manager and not manager.has_answered(seen.ticket):
             return seen
+        seen.ssid = seen.ssid or reported
         if device and device.has_verdict:
             seen.metered, seen.has_verdict = device.metered, True
         elif not seen.has_verdict and not (device and device.is_activating):

@@ -5,6 +5,8 @@ import os
 import socket
 import time
 
+from netselectd.export.text import printable
+
 
 class Notifier:
     def __init__(self) -> None:
@@ -34,7 +36,7 @@ class Notifier:
         if text != self._status:
             self._status = text
             # A line break would begin another assignment.
-            self._send("STATUS=" + "".join(c if c.isprintable() else " " for c in text))
+            self._send(f"STATUS={printable(text)}")
 
     def ping(self) -> None:
         self._send("WATCHDOG=1")
