@@ -165,4 +165,5 @@ def _redirect(
     # The program chose its source address for the old resolver, which pins it to the old link.
     redirected = f"{ip} daddr {target} {LOOKUP} ct status dnat"
     yield "dns_route", f"{redirected} meta mark 0 meta mark set {pin_mark(chosen.slot)}"
+    yield "output", f"{redirected} accept"  # its `oif` still names the old link
     yield "dns_source", f"oif {chosen.index} {redirected} masquerade"

@@ -4,6 +4,8 @@
 OWN_MARK = 0x7F000000
 # On forwarded IPv6 packets that will not be translated.
 ROUTED_MARK = 0x7E000000
+# Matches no rule. Setting it makes the kernel look up a packet's route again.
+RECHECK_MARK = 0x7D000000
 
 
 def pin_mark(slot: int) -> int:

@@ -7,13 +7,15 @@ from ipaddress import collapse_addresses
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows
 from netselectd.kernel.intent import FAILING, Intent
-from netselectd.kernel.marks import OWN_MARK, ROUTED_MARK, pin_mark
+from netselectd.kernel.marks import OWN_MARK, RECHECK_MARK, ROUTED_MARK, pin_mark
 from netselectd.kernel.survey import Link, Subnet
 
 # Each chain's type and place. Only chains with rules are made, as every hook costs throughput.
 CHAINS = {
     "pin": "filter hook prerouting priority 2147483000",
     "unpin": "filter hook forward priority -2147483000",
+    "recheck": "route hook output priority 2147483000",
+    "rechecked": "filter hook postrouting priority -2147483000",
     "learn": "filter hook postrouting priority 200",
     "release": "filter hook prerouting priority 2147483001",
     "tunnels": "route hook output priority raw",
@@ -91,6 +93,11 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
         yield "learn", f"{leaving} update @routed {{ iif }}"
         yield "pin", f"ip6 saddr 2000::/3 iif @routed meta mark 0 meta mark set {ROUTED_MARK}"
         marks.add(ROUTED_MARK)
+        # An IPv6 socket keeps its route until that route's own table changes. One from our tables
+        # would not notice a VPN's routes arriving in main.
+        cached = f"meta nfproto ipv6 oif {any_of(ipv6)} meta l4proto {{ tcp, udp }}"
+        yield "recheck", f"{cached} meta mark 0 meta mark set {RECHECK_MARK}"
+        yield "rechecked", f"meta mark {RECHECK_MARK} meta mark set 0"
     if marks:
         yield "unpin", f"meta mark {any_of(marks)} meta mark set 0"
 
@@ -156,6 +163,8 @@ def _move_tunnels(intent: Intent, link: Link, refuge: Link, family: Family) -> I
     source = refuge.uplink.paths[family].source
     sent = f"{ip} saddr {any_of(link.ips(family))} {far} oif {uplinks} meta mark != {OWN_MARK}"
     yield "tunnels", f"{sent} {WIREGUARD} {ip} saddr set {source}"
+    # For the rest of this hook, `oif` still names the old link.
+    yield "output", f"oif {link.index} {ip} saddr {source} {WIREGUARD} accept"
     # Masquerading starts afresh when a flow changes device.
     for tunnel in (WIREGUARD, OTHER_TUNNELS):
         yield "release", f"{_pinned(link, family)} {tunnel} meta mark set 0"

@@ -1,15 +1,20 @@
 """Runs a Kernel in the lab's client as the daemon would, with plans that the test dictates."""
 
 import asyncio
+import fcntl
+import struct
 import threading
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from pathlib import Path
 
 from netselectd.core.links import Family
 from netselectd.core.plan import Plan
 from netselectd.kernel.cleanup import cleanup
 from netselectd.kernel.kernel import Kernel
 from netselectd.lab.waiting import wait_for
+
+TUNSETIFF, IFF_TUN = 0x400454CA, 1
 
 
 def plan(link, fenced=(), **flows):
@@ -19,6 +24,24 @@ def plan(link, fenced=(), **flows):
         {(name, family): state for name, state in flows.items() for family in Family},
         frozenset(fenced),
     )
+
+
+def links_in_use(lab):
+    origins = [lab.client, lab.lan] if hasattr(lab, "lan") else [lab.client]
+    return {lab.link_in_use(family, origin, timeout=3) for family in Family for origin in origins}
+
+
+def wait_until_on(lab, link):
+    wait_for(lambda: links_in_use(lab) == {link}, what=f"new connections to use {link}")
+
+
+def add_tun(lab, name, address):
+    """A tunnel that swallows what it is given. It has carrier while the returned file is open."""
+    with lab.client.entered():
+        device = Path("/dev/net/tun").open("r+b", buffering=0)  # noqa: SIM115
+    fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TUN))
+    lab.client.ip(f"link set dev {name} up", f"address add {address} dev {name}")
+    return device
 
 
 class Driver:

@@ -9,17 +9,9 @@ from netselectd.kernel.lock import lock
 from netselectd.lab.addresses import SERVER
 from netselectd.lab.network import IPV4, IPV6, Wire
 from netselectd.lab.waiting import wait_for
+from tests.kernel.driver import links_in_use, wait_until_on
 
 IP_MTU = 14
-
-
-def links_in_use(lab):
-    origins = [lab.client, lab.lan] if hasattr(lab, "lan") else [lab.client]
-    return {lab.link_in_use(family, origin, timeout=3) for family in Family for origin in origins}
-
-
-def wait_until_on(lab, link):
-    wait_for(lambda: links_in_use(lab) == {link}, what=f"new connections to use {link}")
 
 
 def test_new_connections_follow_the_plan(lab, drive):
