@@ -83,7 +83,7 @@ class Snapshot:
     pinned_until: float | None
     block: BlockSnapshot | None  # None with no link, with a pin, or under `priority`
     links: tuple[LinkSnapshot, ...]
-    handoff_counts: Mapping[tuple[str, str, Cause], int]  # from, to, cause; present links only
+    handoff_counts: Mapping[tuple[str, str, Cause], int]  # from, to, cause
     block_ends: Mapping[str, int]  # "scheduled", "shortfall" and "failure"
     handoff_cost_seconds: float
     throughput_regret_seconds: float

@@ -1,0 +1,39 @@
+"""`netselectd run`."""
+
+import asyncio
+import logging
+import os
+from pathlib import Path
+
+import click
+
+from netselectd import daemon
+from netselectd.cli.options import config_option
+from netselectd.export.text import printable
+
+_SYSLOG_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
+
+
+class _Formatter(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        line = printable(record.message)
+        if "JOURNAL_STREAM" in os.environ:  # which adds the time, and reads the priority
+            return f"<{_SYSLOG_PRIORITIES.get(record.levelno, 3)}>{line}"
+        return f"{self.formatTime(record)} {line}"
+
+
+@click.command()
+@config_option
+@click.option("--dry-run", is_flag=True, help="Measure, decide and log, but change nothing.")
+@click.option("-v", "--verbose", is_flag=True, help="Also log each probe.")
+def command(config_path: Path | None, dry_run: bool, verbose: bool) -> None:
+    """Run the daemon, in the foreground.
+
+    SIGHUP reloads the settings. SIGTERM restores the host and exits. SIGUSR2 exits and leaves the
+    routes for the next daemon to adopt.
+    """
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    logging.getLogger("netselectd").setLevel(logging.DEBUG if verbose else logging.INFO)
+    asyncio.run(daemon.run(config_path, dry_run=dry_run))

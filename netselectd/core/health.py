@@ -1,0 +1,333 @@
+"""Whether one address family works on one link. Every change of state is in this file.
+
+UP              a check was answered
+CHECKS_BLOCKED  checks prove nothing here, so only the user's traffic is judged
+SUSPECT         no carrier, no answer to a whole inquiry, or (checks blocked) none to traffic
+DOWN            SUSPECT for `down_after`, all of it while another link was carrying the traffic
+"""
+
+import math
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from netselectd.config import HealthSettings
+from netselectd.core.actions import Check, CheckResult, Method, Outcome
+from netselectd.core.budgets import TokenBucket
+from netselectd.core.evidence import STREAM, TICK, Evidence
+from netselectd.core.hold_down import HoldDown
+from netselectd.core.inquiry import Inquiry
+from netselectd.core.links import Family
+from netselectd.core.round_trips import RoundTrips
+
+BLIND_RETRY = 60.0  # where checks are blocked, only traffic can show that a path is back
+SURVEY_GAP = 0.2  # between the quick checks that measure loss
+FIRST_SURVEY = 20
+FIRST_TIMEOUT = 0.8
+
+
+class State(Enum):
+    UNKNOWN = auto()
+    UP = auto()
+    CHECKS_BLOCKED = auto()
+    SUSPECT = auto()
+    DOWN = auto()
+
+
+class Pace(Enum):
+    """Seconds between routine checks, and the most between retries once the path has failed."""
+
+    LOADED = 0.5, 2.0  # often enough to see a queue
+    IN_USE = 10.0, 2.0
+    STANDBY = 20.0, 4.0
+    COSTLY = 180.0, 120.0
+
+
+class Health:
+    def __init__(
+        self,
+        link: str,
+        family: Family,
+        settings: HealthSettings,
+        hold_down: HoldDown,
+        now: float,
+        *,
+        timeout: float,
+    ) -> None:
+        """`timeout` is the least that a burst of checks waits for an answer."""
+        self.state = State.UNKNOWN
+        self.pace = Pace.STANDBY
+        self.loaded = False
+        self.hold_down = hold_down
+        self.round_trips = RoundTrips()
+        self._link, self._family, self._timeout = link, family, timeout
+        self._evidence = Evidence()
+        self._carrier = True
+        self._inquiry: Inquiry | None = None
+        self._asked_at = self._failed_at = -math.inf
+        self._covered_since: float | None = None
+        self._asked = 0
+        self._answered_at: dict[tuple[Method, str], float] = {}
+        self._survey_left = FIRST_SURVEY
+        self._firewalled = self._excused = False
+        # One-way traffic and lossy links would otherwise keep us checking without end.
+        self._hunches = TokenBucket(10, 0.3, now)
+        self._alarms = TokenBucket(10, 0.3, now)
+        self._surveys = TokenBucket(100, 0.05, now)
+        self._costly_confirmations = TokenBucket(5, 1 / 120, now)
+        self.configure(settings, now)
+
+    def configure(self, settings: HealthSettings, now: float) -> None:
+        self._settings = settings
+        version = 4 if self._family is Family.IPV4 else 6
+        self._checks = [
+            Check(self._link, self._family, method, str(target))
+            for method in Method
+            for target in settings.targets
+            if target.version == version
+        ]
+        self._favourite = 0
+        self._inquiry = None
+        self._answered_at.clear()
+        if self._checks:
+            self.verify(now)
+        elif self._carrier:
+            self._enter(State.CHECKS_BLOCKED, now)
+
+    @property
+    def works(self) -> bool:
+        return self.state in (State.UP, State.CHECKS_BLOCKED)
+
+    @property
+    def failing(self) -> bool:
+        return self.state in (State.SUSPECT, State.DOWN)
+
+    @property
+    def in_doubt(self) -> bool:
+        """An urgent inquiry is still open."""
+        return self._inquiry is not None and self._inquiry.urgent
+
+    @property
+    def about_to_fail(self) -> bool:
+        return self.state is State.UP and bool(self._inquiry and self._inquiry.rounds_sent > 2)
+
+    @property
+    def checks_blocked(self) -> bool:
+        return self.state is State.CHECKS_BLOCKED and bool(self._checks)
+
+    @property
+    def unanswered(self) -> bool:
+        """The user's packets are getting no answers, whatever our checks get."""
+        return self._evidence.unanswered >= STREAM
+
+    def cued(self, now: float) -> bool:
+        """Whether traffic has waited long enough for an answer to be worth a check."""
+        return now >= self._cue_at
+
+    def queued_since(self, since: float, now: float) -> bool:
+        waiting = now - self._inquiry.started if self._inquiry else 0.0
+        return self.round_trips.queued_since(since, waiting)
+
+    def verify(self, now: float) -> None:
+        """Find out quickly whether the path works."""
+        if self._checks and self._carrier and not self.in_doubt:
+            known = self.round_trips.smoothed is not None
+            self._inquire(now, timeout=self._timeout if known else FIRST_TIMEOUT)
+
+    def confirm(self, now: float) -> None:
+        """Another path is about to fail. Find out whether this one is really any better."""
+        affordable = self.pace is not Pace.COSTLY or self._costly_confirmations.take(1, now)
+        if self.state is State.UP and affordable:
+            self.verify(now)
+
+    def excuse(self, excused: bool, now: float) -> None:
+        """Say whether checks are failing on every link, even on one that carries traffic."""
+        if excused and not self._excused and self.failing and self._carrier:
+            self._enter(State.CHECKS_BLOCKED, now)
+        self._excused = excused
+
+    def resume(self, now: float) -> None:
+        """We were asleep or stopped. That time was no failure, and says nothing about now."""
+        self._inquiry = self._covered_since = None
+        self._evidence = Evidence()
+        self.verify(now)
+
+    def set_carrier(self, carrier: bool, now: float) -> None:
+        if carrier == self._carrier:
+            return
+        self._carrier = carrier
+        if not carrier:
+            self._enter(State.SUSPECT, now)
+        elif self._blind:
+            self._enter(State.CHECKS_BLOCKED, now)
+        else:
+            self._failed_at = now  # retry at the quick pace again
+
+    def set_covered(self, covered: bool, now: float) -> None:
+        """Say whether another link is carrying this family. If none is, we may be the fault."""
+        if not covered or not self.failing:
+            self._covered_since = None
+            if self.state is State.DOWN:
+                self.state = State.SUSPECT
+        elif self._covered_since is None:
+            self._covered_since = now
+            self.hold_down.blame()
+
+    @property
+    def covered(self) -> bool:
+        return self._covered_since is not None
+
+    def handle_packets(self, sent: int, heard: int, now: float) -> None:
+        self._evidence.count(sent, heard, now)
+        if not heard:
+            if self.state is State.CHECKS_BLOCKED and self._evidence.ignored:
+                self._enter(State.SUSPECT, now)
+        elif self.failing:
+            if self._carrier and self._evidence.carrying(now):
+                self._enter(State.CHECKS_BLOCKED, now)
+                self._inquire(now, timeout=None)
+        elif self.in_doubt and self.state is not State.UNKNOWN:
+            self._inquiry = None
+
+    def handle_result(self, check: Check, result: CheckResult, now: float) -> None:
+        key, sent_at = (check.method, check.target), now - result.seconds
+        fair = check.opening and not self.loaded and self._failed_at < sent_at
+        match result.outcome:
+            case Outcome.BLOCKED if self._inquiry:
+                self._inquiry.blocked.add(check.method)
+            case Outcome.LOST if self.failing and check.method is Method.ICMP:
+                self._firewalled = False
+            # A target that has answered nothing since may just be gone, which is not loss.
+            case Outcome.LOST if fair and self._answered_at.get(key, -math.inf) > sent_at:
+                self.round_trips.count(lost=True)
+            case Outcome.ANSWERED if self._carrier:
+                self._answered_at[key] = now
+                self._firewalled = False
+                if fair:
+                    self.round_trips.count(lost=False)
+                if check.method is not Method.DNS or self.round_trips.smoothed is None:
+                    self.round_trips.add(result.seconds, now, loaded=self.loaded)
+                self._accept_answer(check, now)
+
+    def step(self, now: float) -> Sequence[Check]:
+        """Move on to `now`, and give the checks to send."""
+        if now >= self._down_at:
+            self._enter(State.DOWN, now)
+        if now >= self._blind_retry_at:
+            self._enter(State.CHECKS_BLOCKED, now)
+        if self.cued(now):
+            self._evidence.waiting_since = None
+            if (self._alarms if self.unanswered else self._hunches).take(1, now):
+                self.verify(now)
+        if now >= self._routine_at:
+            if self.failing:
+                return [self._retry(now)]
+            self._inquire(now, timeout=None)
+        if self._inquiry is None:
+            return ()
+        checks = self._inquiry.advance(now, self.round_trips.expected)
+        if self._inquiry.failed:
+            self._judge(self._inquiry, now)
+        return checks
+
+    @property
+    def deadline(self) -> float:
+        inquiry_at = self._inquiry.due if self._inquiry else math.inf
+        return min(inquiry_at, self._routine_at, self._cue_at, self._down_at, self._blind_retry_at)
+
+    def _enter(self, state: State, now: float) -> None:
+        if state is State.SUSPECT and self.failing:
+            return
+        if state is State.SUSPECT:
+            self._failed_at = now
+            self._evidence = Evidence()
+            self._inquiry = None
+        elif state is not State.DOWN and self.failing:
+            self.hold_down.recover(self._settings, now, was_down=self.state is State.DOWN)
+            self._evidence = Evidence()
+            self._covered_since = None
+        self.state = state
+
+    def _accept_answer(self, check: Check, now: float) -> None:
+        inquiry, self._inquiry = self._inquiry, None
+        if inquiry and inquiry.rounds_sent > 1 and self.pace is not Pace.COSTLY:
+            self._survey_left = max(self._survey_left, 5)  # that may have been loss: look closer
+        if inquiry or self.failing:
+            keys = [(known.method, known.target) for known in self._checks]
+            if (check.method, check.target) in keys:
+                self._favourite = keys.index((check.method, check.target))
+        self._enter(State.UP, now)
+
+    def _judge(self, inquiry: Inquiry, now: float) -> None:
+        """No check was answered."""
+        self._inquiry = None
+        self._survey_left = 0
+        heard_meanwhile = self._evidence.heard_at > inquiry.last_sent + TICK
+        if self.failing:
+            return
+        # A firewall that drops a TCP handshake gives no error, so we infer it from the other two.
+        tcp_was_passing = self._checks[self._favourite].method is Method.TCP
+        self._firewalled = inquiry.blocked >= {Method.ICMP, Method.DNS} and not tcp_was_passing
+        if self._blind or (heard_meanwhile and self._evidence.carrying(now)):
+            self._enter(State.CHECKS_BLOCKED, now)
+        elif not heard_meanwhile:
+            self._enter(State.SUSPECT, now)
+
+    def _inquire(self, now: float, *, timeout: float | None) -> None:
+        if not self._checks:
+            return
+        self._asked += 1
+        self._asked_at = now
+        if self._survey_left and timeout is None:
+            self._survey_left = self._survey_left - 1 if self._surveys.take(1, now) else 0
+        # A ping is the cheapest and the truest, so it gets another chance now and then.
+        retry_ping = self._checks[self._favourite].method is not Method.ICMP and not self._asked % 8
+        first = self._checks[0 if retry_ping else self._favourite]
+        self._inquiry = Inquiry(first, self._checks, now, timeout=timeout)
+
+    def _retry(self, now: float) -> Check:
+        """One check at a time: what worked last, and by turns all the others."""
+        self._asked += 1
+        self._asked_at = now
+        turn = self._favourite if self._asked % 2 else self._asked // 2 % len(self._checks)
+        return self._checks[turn]
+
+    @property
+    def _blind(self) -> bool:
+        return self._firewalled or self._excused or not self._checks
+
+    @property
+    def _routine_at(self) -> float:
+        if self._inquiry or not self._checks or not self._carrier:
+            return math.inf
+        interval: float
+        interval, slowest_retry = self.pace.value
+        if self.failing:
+            wait = max(0.25, (self._asked_at - self._failed_at) / 10)
+            return self._asked_at + float(min(wait, slowest_retry))
+        if self.state is State.CHECKS_BLOCKED:
+            interval = max(interval, 30.0)  # each inquiry here runs to its full length
+        elif self._survey_left:
+            return self._asked_at + SURVEY_GAP
+        # On a common grid, so that an idle host wakes once for all of its links.
+        return (math.floor(self._asked_at / interval + 0.25) + 1) * interval
+
+    @property
+    def _cue_at(self) -> float:
+        waiting_since = self._evidence.waiting_since
+        in_use = self.pace in (Pace.LOADED, Pace.IN_USE)
+        if waiting_since is None or not in_use or self.state is not State.UP:
+            return math.inf
+        return waiting_since + max(TICK, self.round_trips.smoothed or 0) + TICK / 10
+
+    @property
+    def _down_at(self) -> float:
+        # One unreachable server can leave traffic unanswered, which is too little to end flows on.
+        only_traffic_says_so = self._blind and self._carrier
+        if self.state is not State.SUSPECT or self._covered_since is None or only_traffic_says_so:
+            return math.inf
+        return self._covered_since + self._settings.down_after
+
+    @property
+    def _blind_retry_at(self) -> float:
+        untestable = self.failing and self._blind and self._carrier
+        return self._failed_at + BLIND_RETRY if untestable else math.inf

@@ -1,0 +1,172 @@
+"""All that the core keeps about one uplink while it stays on one network."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from netselectd.config import Config, LinkSettings
+from netselectd.core.actions import Action, CheckPortal
+from netselectd.core.drain import Drain
+from netselectd.core.health import Health, Pace
+from netselectd.core.hold_down import HoldDown
+from netselectd.core.links import Family, Kind, Uplink
+from netselectd.core.portal import PortalWatch
+from netselectd.core.traffic import Traffic
+
+_MOBILE = (Kind.CELLULAR, Kind.TETHER, Kind.PPP)
+# The least that a burst of checks waits. A mobile radio must first ask for a channel.
+_TIMEOUT, _MOBILE_TIMEOUT = 0.18, 0.5
+
+
+def is_metered(uplink: Uplink, settings: LinkSettings) -> bool:
+    if settings.metered is not None:
+        return settings.metered
+    if uplink.metered_hint is not None:
+        return uplink.metered_hint
+    return uplink.kind in _MOBILE
+
+
+class Link:
+    def __init__(
+        self, uplink: Uplink, config: Config, hold_down: Callable[[str], HoldDown], now: float
+    ) -> None:
+        """`hold_down` looks up a path's record, which outlives an interface that comes and goes."""
+        self.name = uplink.name
+        self.uplink = uplink
+        self.health: dict[Family, Health] = {}
+        self.portal = PortalWatch(now)
+        self.traffic = Traffic()
+        self.drain: Drain | None = None
+        self.over_cap = False
+        self.last_sample: float | None = None
+        self.probed_at = -math.inf
+        self.own_bytes: Counter[str] = Counter(throughput=0, health=0)
+        self._hold_down = hold_down
+        self._had_ipv4 = False
+        self._config = config
+        self.update(uplink, config, now)
+
+    def is_on_network_of(self, uplink: Uplink) -> bool:
+        """What is not known just now, such as the SSID while roaming, counts as unchanged."""
+        known = self.uplink
+        if known.device_id != uplink.device_id:
+            return False
+        if known.ssid and uplink.ssid:
+            return known.ssid == uplink.ssid
+        return None in (known.gateway_mac, uplink.gateway_mac) or (
+            known.gateway_mac == uplink.gateway_mac
+        )
+
+    def update(self, uplink: Uplink, config: Config, now: float) -> None:
+        before, old_config = self.uplink, self._config
+        self.uplink = uplink = replace(
+            uplink,
+            ssid=uplink.ssid or before.ssid,
+            gateway_mac=uplink.gateway_mac or before.gateway_mac,
+        )
+        self._config = config
+        self.settings = config.link(uplink.name, uplink.device_id, uplink.ssid)
+        self.metered = is_metered(uplink, self.settings)
+        self._had_ipv4 |= Family.IPV4 in uplink.paths
+        if not config.health.portal_url:
+            self.portal.finish(False, None, now)
+        elif uplink.carrier and not before.carrier:
+            self.portal.suspect(now)
+
+        known, self.health = self.health, {}
+        for family, path in sorted(uplink.paths.items()):
+            health = self.health[family] = known.get(family) or self._new_health(family, now)
+            health.set_carrier(uplink.carrier, now)
+            if config.health != old_config.health:
+                health.configure(config.health, now)
+            elif family in known and (path, uplink.index) != (before.paths[family], before.index):
+                health.verify(now)
+
+    @property
+    def primary(self) -> Health:
+        """IPv4 where the link has it, since much of the internet has nothing else."""
+        return next(iter(self.health.values()))
+
+    @property
+    def whole(self) -> bool:
+        """False once IPv4 is gone from a network that had it. A network without it is whole."""
+        return Family.IPV4 in self.health or not self._had_ipv4
+
+    @property
+    def carries(self) -> bool:
+        return self.primary.works and not self.portal.captive
+
+    @property
+    def worth(self) -> float:
+        return self.primary.round_trips.worth(self._config.quality)
+
+    @property
+    def stopped(self) -> bool:
+        return self.over_cap and self.settings.at_cap == "stop"
+
+    @property
+    def account(self) -> str:
+        """Whose data plan pays. One Wi-Fi card joins many."""
+        return self.uplink.network_id if self.uplink.ssid else self.uplink.device_id
+
+    def held_down(self, now: float) -> bool:
+        return now < self.primary.hold_down.until
+
+    def working_families(self) -> tuple[Family, ...]:
+        return tuple(family for family, health in self.health.items() if health.works)
+
+    def set_pace(self, routed: set[Family], now: float, *, probing: bool) -> None:
+        loaded = self.traffic.loaded(now)
+        for family, health in self.health.items():
+            health.loaded = loaded or probing
+            if loaded and health is self.primary:
+                health.pace = Pace.LOADED
+            elif family in routed:
+                health.pace = Pace.IN_USE
+            else:
+                health.pace = Pace.COSTLY if self.metered else Pace.STANDBY
+
+    def resume(self, now: float) -> None:
+        self.portal.suspect(now)
+        for health in self.health.values():
+            health.resume(now)
+
+    def step(self, now: float) -> Iterator[Action]:
+        """The checks that are due."""
+        if self.stopped:
+            return
+        for health in self.health.values():
+            was_failing = health.failing
+            unanswered = health.cued(now) and health.unanswered
+            yield from health.step(now)
+            if health is self.primary and (unanswered or (health.failing and not was_failing)):
+                self.portal.suspect(now)
+        if now >= self._portal_due:
+            self.portal.start()
+            # A portal often leaves the other family alone or dead, so one family must decide.
+            yield CheckPortal(self.name, (self.working_families() or tuple(self.health))[:1])
+
+    def deadline(self, now: float) -> float:
+        if self.stopped:
+            return math.inf
+        times = [self._portal_due, self.drain.deadline(now) if self.drain else math.inf]
+        for health in self.health.values():
+            times.append(health.deadline)
+            if health.hold_down.until > now:
+                times.append(health.hold_down.until)
+        return min(times)
+
+    @property
+    def _portal_due(self) -> float:
+        if not self._config.health.portal_url or not self.uplink.carrier:
+            return math.inf
+        return self.portal.due(self.primary.pace)
+
+    def _new_health(self, family: Family, now: float) -> Health:
+        uplink = self.uplink
+        hold_down = self._hold_down(f"{uplink.device_id}/{uplink.ssid}/{family}")
+        timeout = _MOBILE_TIMEOUT if uplink.kind in _MOBILE else _TIMEOUT
+        # An interface that vanished while others worked has failed, and is now back.
+        hold_down.recover(self._config.health, now, was_down=True)
+        return Health(self.name, family, self._config.health, hold_down, now, timeout=timeout)

@@ -1,0 +1,80 @@
+"""When a link that costs money may be used, and the count of what it has carried."""
+
+from collections.abc import Sequence
+
+from netselectd.config import Config
+from netselectd.core.drain import Drain
+from netselectd.core.engine import Engine
+from netselectd.core.link import Link
+from netselectd.core.traffic import Reading
+from netselectd.core.usage import Usage
+
+# Against a free link that works, a metered one counts at this share: it must be clearly faster.
+HANDICAP = 0.5
+
+
+class Metering:
+    def __init__(self, config: Config, usage: Usage) -> None:
+        self.config = config
+        self.by_choice = False  # a free link works, so metered bytes come out of the allowance
+        self._usage = usage
+        self._allowance_left = True
+
+    def used(self, link: Link, unix_time: float) -> int:
+        return self._usage.used(link.account, unix_time, link.settings.billing_day)
+
+    def count(self, link: Link, reading: Reading, now: float, unix_time: float) -> None:
+        size = self._usage.record(
+            link.account,
+            reading.total,
+            reading.epoch,
+            unix_time,
+            link.settings.billing_day,
+            metered=link.metered,
+        )
+        if link.drain:
+            link.drain.count(size, now)
+        elif link.metered and self.by_choice:
+            self._usage.spend_allowance(size, unix_time)
+        self.review(link, unix_time)
+
+    def review(self, link: Link, unix_time: float) -> None:
+        cap = link.settings.monthly_cap
+        link.over_cap = cap is not None and self.used(link, unix_time) >= cap
+        if not (link.metered or link.over_cap or link.settings.failback == "hard"):
+            link.drain = None  # it has turned out to be free
+        if link.metered:
+            spent = self._usage.allowance_spent(unix_time)
+            self._allowance_left = spent < self.config.metered.daily_allowance
+
+    def admit(self, links: Sequence[Link], engine: Engine, now: float) -> list[Link]:
+        """Of the links that work, those that may compete. It also sets each one's discount."""
+        free = [link for link in links if not link.metered]
+        self.by_choice = bool(free)
+        for link in links:
+            handicap = HANDICAP if free and link.metered else 1.0
+            engine.discount(link.name, handicap * link.worth)
+
+        def too_slow(link: Link) -> bool:
+            rate = engine.estimate(link.name, now)
+            return rate is not None and rate < self.config.metered.usable_rate
+
+        if free and not (self._allowance_left and all(map(too_slow, free))):
+            return free
+        return list(links)
+
+    def leave(self, link: Link, now: float) -> None:
+        """Traffic has moved off this link."""
+        settings = self.config.metered
+        if link.settings.failback == "hard" and link.primary.works:
+            link.drain = Drain.at_once(settings, now)
+        elif link.metered or link.over_cap:
+            # Half a minute at full speed can cost more than the whole allowance that just ran out.
+            overspent = link.over_cap or not self._allowance_left
+            link.drain = Drain(settings, now, grace=0 if overspent else settings.drain)
+
+    def meet(self, link: Link, now: float) -> None:
+        """A link is new to us, and may already be carrying flows."""
+        settings = self.config.metered
+        if link.metered and link.drain is None:
+            link.drain = Drain(settings, now, grace=settings.drain, presumed=True)

@@ -1,0 +1,70 @@
+"""From the chosen link to a plan for the kernel."""
+
+from collections.abc import Mapping, Sequence
+
+from netselectd.core.eligibility import trusted
+from netselectd.core.health import State
+from netselectd.core.link import Link
+from netselectd.core.links import Family
+from netselectd.core.plan import Flows, Plan
+
+
+def choose_routes(
+    links: Sequence[Link], active: Link | None, before: Mapping[Family, str], now: float
+) -> dict[Family, Link]:
+    """The active link, except for a family that does not work there and does on a free link."""
+    routes = {}
+    for family in Family if active else ():
+        assert active
+        stand_ins = [link for link in links if link is not active and not link.metered]
+        stand_ins.sort(key=lambda link: link.name != before.get(family))
+        able = (
+            link
+            for link in (active, *stand_ins)
+            if family in link.health and _can_carry(link, family, active, before, now)
+        )
+        chosen = next(able, active)
+        if family in chosen.health:
+            routes[family] = chosen
+    return routes
+
+
+def _can_carry(
+    link: Link, family: Family, active: Link, before: Mapping[Family, str], now: float
+) -> bool:
+    health = link.health[family]
+    if link is active and (link.portal.captive or not link.working_families()):
+        return True  # it was chosen in spite of that, so there is nothing better or it is pinned
+    in_use = before.get(family) == link.name or (link is active and health is link.primary)
+    if link is not active and not in_use and health.in_doubt:
+        return False
+    return trusted(link, health, now, in_use=in_use)
+
+
+def make_plan(
+    links: Sequence[Link], active: Link | None, routes: Mapping[Family, Link], now: float
+) -> Plan:
+    flows, fenced = {}, set()
+    for link in links:
+        for family in link.health:
+            carrier = routes.get(family, active)
+            fate = _fate(link, family, now, routed=carrier is link)
+            if fate is not Flows.KEEP:
+                flows[link.name, family] = fate
+            if link.metered and active and family not in routes:
+                fenced.add((link.name, family))
+    return Plan({family: link.name for family, link in routes.items()}, flows, frozenset(fenced))
+
+
+def _fate(link: Link, family: Family, now: float, *, routed: bool) -> Flows:
+    health = link.health[family]
+    draining = link.drain.flows(now) if link.drain else Flows.KEEP
+    if link.stopped:
+        return Flows.BLOCK
+    if routed:
+        return Flows.KEEP
+    if health.state is State.DOWN or draining is Flows.END:
+        return Flows.END
+    if health.covered or link.portal.captive:
+        return Flows.WAIT
+    return draining

@@ -1,0 +1,61 @@
+"""What the answers to checks say about a path: its latency, its loss, and any queue on it."""
+
+import math
+from collections import deque
+
+from netselectd.config import QualitySettings
+
+FIRST_GUESS = 0.4  # how long an answer may take on a path that has not given one yet
+SMALLEST_QUEUE = 0.003
+
+
+class RoundTrips:
+    def __init__(self) -> None:
+        self.smoothed: float | None = None
+        self.latency: float | None = None  # the median while the link is not loaded
+        self._variation = 0.0
+        self._queue_above = math.inf
+        # Kept only while the link is not loaded, as its own load would count against it.
+        self._idle: deque[float] = deque(maxlen=21)
+        self._lost: deque[bool] = deque(maxlen=100)
+        self._recent: deque[tuple[float, float]] = deque(maxlen=4)  # when, and how long
+
+    def add(self, seconds: float, now: float, *, loaded: bool) -> None:
+        if self.smoothed is None:
+            self.smoothed = seconds
+        self._variation += (abs(seconds - self.smoothed) - self._variation) / 4  # as in RFC 6298
+        self.smoothed += (seconds - self.smoothed) / 8
+        self._recent.append((now, seconds))
+        # Load only ever adds delay, so a quick answer is a fair sample at any time.
+        if not loaded or self.latency is None or seconds <= self.latency:
+            self._idle.append(seconds)
+            ordered = sorted(self._idle)
+            self.latency = ordered[len(ordered) // 2]
+            self._queue_above = 1.1 * ordered[len(ordered) * 3 // 4] + SMALLEST_QUEUE
+
+    def count(self, *, lost: bool) -> None:
+        self._lost.append(lost)
+
+    @property
+    def expected(self) -> float:
+        """Nearly every answer comes within this time."""
+        return FIRST_GUESS if self.smoothed is None else self.smoothed + 4 * self._variation
+
+    @property
+    def loss(self) -> float | None:
+        return sum(self._lost) / len(self._lost) if self._lost else None
+
+    def queued_since(self, since: float, still_waiting: float) -> bool:
+        """Whether every answer since then met a queue. With none, the wait so far stands in."""
+        recent = (seconds for at, seconds in self._recent if at >= since)
+        return min(recent, default=still_waiting) > self._queue_above
+
+    def worth(self, settings: QualitySettings) -> float:
+        """The share of the link's rate that counts, given its latency and loss."""
+        lost = sum(self._lost)
+        # A lower bound, so that a few unlucky checks cost nothing.
+        sure_loss = (lost - 1.5 * math.sqrt(lost)) / max(1, len(self._lost))
+        halvings = max(0.0, sure_loss - settings.good_loss) / settings.loss_halving
+        halvings += max(0.0, (self.latency or 0) - settings.good_latency) / settings.latency_halving
+        # Past this a link is bad for calls anyway, and its rate is all that is left to compare.
+        return float(0.5 ** min(halvings, 5))

@@ -1,0 +1,156 @@
+"""Where the engine's samples come from: probes, within their budgets, and the user's traffic."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from netselectd.config import ProbeSettings
+from netselectd.core.actions import Probe
+from netselectd.core.budgets import DAY, ProbeBudget, TokenBucket
+from netselectd.core.endpoints import PUBLIC_REQUESTS_PER_HOUR, Endpoints, ProbeResult
+from netselectd.core.engine import Engine
+from netselectd.core.link import Link
+from netselectd.core.links import Uplink
+from netselectd.core.recent import put_recent
+from netselectd.core.traffic import TRICKLE_RATE, Meaning, Reading
+
+NO_ENDPOINT = "no probe endpoint is set, or all have asked us to wait"
+PROBE_SECONDS = 0.25  # of the link's rate: what a probe usually costs
+# On top of the common budget. With health checks, a metered link on standby stays under 100 MB.
+METERED_PROBE_BYTES = 2_000_000
+METERED_BYTES_PER_MONTH = 30_000_000
+RECHECK_FREE_AFTER = 120.0
+
+
+def objection(uplink: Uplink, *, metered: bool, named: bool) -> str | None:
+    """Why a probe that the user asked for is not made."""
+    if not uplink.carrier:
+        return "it has no carrier"
+    return "it is metered; name it to measure it" if metered and not named else None
+
+
+def probe_limit(settings: ProbeSettings, *, metered: bool) -> int:
+    return min(settings.max_bytes, METERED_PROBE_BYTES) if metered else settings.max_bytes
+
+
+class Sampling:
+    def __init__(self, settings: ProbeSettings, engine: Engine, now: float) -> None:
+        self.budget = ProbeBudget(settings.traffic_share, settings.idle_per_day, now)
+        self.probing: Link | None = None  # one at a time, as links may share a radio or a router
+        self._engine = engine
+        self._settings = settings
+        self._endpoints = Endpoints(settings.urls)
+        self._purses: dict[str, TokenBucket] = {}
+        self._unsettled: dict[str, int] = {}  # bytes seen during a probe, less the probe's own
+        self.configure(settings)
+
+    def configure(self, settings: ProbeSettings) -> None:
+        if settings.urls != self._settings.urls:
+            self._endpoints = Endpoints(settings.urls)
+        self._settings = settings
+        budget = self.budget
+        budget.share, budget.idle_per_day = settings.traffic_share, settings.idle_per_day
+        budget.max_bytes = settings.max_bytes
+        budget.requests_per_hour = PUBLIC_REQUESTS_PER_HOUR if self._endpoints.public_only else None
+
+    def pardon(self, link: Link) -> None:
+        """The link is down, so the probes that failed on it were not the endpoints' fault."""
+        self._endpoints.forget(link.name)
+
+    def forget(self, link: Link) -> None:
+        self.pardon(link)
+        self._unsettled.pop(link.name, None)
+
+    def next_probe(self, candidates: Sequence[Link], now: float, *, alone: bool) -> Probe | None:
+        """`alone`: there is no other uplink, so no rate could change a decision."""
+        if self.probing or alone:
+            return None
+        links = {link.name: link for link in candidates if self._may_probe(link, candidates, now)}
+        active = next((link for link in candidates if link.name == self._engine.active), None)
+        for link in links.values() if active else ():
+            assert active
+            # The engine has no hope for a slow link, but its recovery would save the user money.
+            might_spare_us = (
+                active.metered and not link.metered and now - link.probed_at > RECHECK_FREE_AFTER
+            )
+            if might_spare_us or (link is active and link.traffic.wants_probe):
+                cost = (self._engine.estimate(link.name, now) or 0) / 8 * PROBE_SECONDS
+                if self.budget.affords(cost, now, urgent=active.traffic.loaded(now)):
+                    return self.start(link, now)
+        name = self._engine.next_probe(now, list(links), self.budget) if links else None
+        return self.start(links[name], now) if name else None
+
+    def start(self, link: Link, now: float) -> Probe | None:
+        url = self._endpoints.choose(link.name, now)
+        if url is None:
+            return None
+        self.probing, link.probed_at = link, now
+        limit = probe_limit(self._settings, metered=link.metered)
+        families = link.working_families() or tuple(link.health)
+        return Probe(link.name, families, url, limit, with_user_traffic=link.traffic.shared(now))
+
+    def finish(self, result: ProbeResult, now: float, *, link_is_gone: bool) -> ProbeResult:
+        link, self.probing = self.probing, None
+        assert link
+        if link.metered:
+            purse = self._purse(link, now)
+            purse.take(min(result.bytes, purse.level(now)), now)
+        if link_is_gone:
+            self.budget.spend(result.bytes, now)
+            return result
+        link.own_bytes["throughput"] += result.bytes
+        self._unsettled[link.name] = self._unsettled.get(link.name, 0) - result.bytes
+        result = self._endpoints.report(link.name, result, now)
+        self._engine.charge_probe(link.name, result.bytes, now, self.budget)
+        link.traffic.probed(result.rate if result.saturated else None, now)
+        if result.rate is None:
+            link.portal.suspect(now)
+        elif result.saturated:
+            self._observe(link, result.rate, now, probed=True)
+        else:
+            self._engine.observe_at_least(link.name, result.rate, now)
+        return result
+
+    def read(self, link: Link, reading: Reading, now: float) -> None:
+        """Learn from the user's traffic, and earn probes by it."""
+        if link is self.probing:
+            self._unsettled[link.name] = self._unsettled.get(link.name, 0) + reading.received
+            return
+        unsettled = self._unsettled.pop(link.name, 0)
+        # Some of a probe is still on its way when it ends, and arrives in the next reading.
+        reading = replace(reading, received=max(0, reading.received + min(0, unsettled)))
+        earned = (reading.received + max(0, unsettled)) * (1 - reading.nearby_share)
+        self.budget.earn(earned, now)
+        if link.metered:
+            self._purse(link, now).take(-self._settings.traffic_share * earned, now)
+
+        estimate = self._engine.estimate(link.name, now)
+        queued = link.primary.queued_since(now - max(reading.seconds, 1.0), now)
+        meaning = link.traffic.read(reading, estimate, now, queued=queued)
+        if link.portal.captive or not link.working_families():
+            return
+        # Our own limits, or a flow that is dying away, hold down a link that was left.
+        if meaning is Meaning.CAPACITY and link.name == self._engine.active:
+            self._observe(link, link.traffic.rate, now, probed=False)
+        elif meaning is not Meaning.NOTHING and link.traffic.rate > TRICKLE_RATE:
+            self._engine.observe_at_least(link.name, link.traffic.rate, now)
+
+    def _observe(self, link: Link, rate: float, now: float, *, probed: bool) -> None:
+        link.last_sample = rate
+        self._engine.observe(link.name, rate, now, probed=probed)
+
+    def _may_probe(self, link: Link, candidates: Sequence[Link], now: float) -> bool:
+        if not link.carries or not link.portal.looked:
+            return False
+        if link.metered and (
+            len(candidates) < 2 or self._purse(link, now).level(now) < METERED_PROBE_BYTES
+        ):
+            return False
+        return self._endpoints.choose(link.name, now) is not None
+
+    def _purse(self, link: Link, now: float) -> TokenBucket:
+        """By account, so that a link that comes and goes does not get a full one each time."""
+        purse = self._purses.get(link.account) or TokenBucket(
+            3 * METERED_PROBE_BYTES, METERED_BYTES_PER_MONTH / (31 * DAY), now
+        )
+        put_recent(self._purses, link.account, purse, 32)
+        return purse

@@ -1,0 +1,99 @@
+"""What the user's own traffic says about a link's capacity.
+
+Counters show demand. They show capacity only while the link is full, which we know from a queue on
+it, or from a rate close to what it is known to carry.
+"""
+
+import math
+from dataclasses import dataclass
+from enum import Enum, auto
+
+LOADED_RATE = 300e3
+TRICKLE_RATE = 30e3  # under this, even a link that has just collapsed counts as idle
+LOAD_LINGERS = 5.0
+NEARLY_FULL = 0.85
+SAME_RATE = 1.3  # rates within this factor are one plateau
+PLATEAU_SECONDS = 2.5
+SHORTEST_READING = 0.5
+LONGEST_READING = 2.5  # an average over longer hides the pauses in it
+FIRST_PATIENCE, MOST_PATIENCE = 30.0, 1800.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A device's traffic between two looks at its counters."""
+
+    seconds: float
+    received: int
+    sent: int
+    total: int  # the counters themselves, both directions
+    epoch: str = ""  # changes when the counters start again from zero
+    nearby_share: float = 0.0  # of the packets received, those from the link's own subnet
+
+
+class Meaning(Enum):
+    CAPACITY = auto()
+    LOWER_BOUND = auto()
+    NOTHING = auto()
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.rate = 0.0  # received from beyond the subnet
+        self.wants_probe = False
+        self._loaded_until = -math.inf
+        self._mostly_nearby = False
+        self._plateau = 0.0
+        self._plateau_since = math.inf
+        self._unqueued_seconds = 0.0
+        self._patience = FIRST_PATIENCE
+        self._doubt_from = -math.inf
+
+    def loaded(self, now: float) -> bool:
+        return now < self._loaded_until
+
+    def shared(self, now: float) -> bool:
+        """Whether a probe must count the device's other bytes, as the user's share of the link."""
+        return self.loaded(now) and not self._mostly_nearby
+
+    def read(
+        self, reading: Reading, estimate: float | None, now: float, *, queued: bool
+    ) -> Meaning:
+        """Set `rate`, and say what it means."""
+        if reading.seconds < SHORTEST_READING:
+            return Meaning.NOTHING
+        was_loaded = self.loaded(now)
+        self.rate = 8 * reading.received / reading.seconds * (1 - reading.nearby_share)
+        upload = 8 * reading.sent / reading.seconds
+        struggling = was_loaded and queued and self.rate > TRICKLE_RATE
+        if max(self.rate, upload) > LOADED_RATE or struggling:
+            self._loaded_until = now + LOAD_LINGERS
+
+        previous, unqueued = self._plateau, self._unqueued_seconds
+        if not previous / SAME_RATE <= self.rate <= previous * SAME_RATE:
+            self._plateau, self._plateau_since, unqueued = self.rate, now - reading.seconds, 0.0
+        self._unqueued_seconds = unqueued if queued else unqueued + reading.seconds
+        self.wants_probe = False
+
+        self._mostly_nearby = reading.nearby_share > 0.1
+        if self._mostly_nearby or reading.seconds > LONGEST_READING:
+            return Meaning.NOTHING
+        if not self.loaded(now) or self.rate < TRICKLE_RATE or upload > self.rate:
+            return Meaning.LOWER_BOUND
+        # A stream that ran at this rate before the queue came is not held back by the queue.
+        if was_loaded and queued and unqueued < PLATEAU_SECONDS:
+            return Meaning.CAPACITY
+        if estimate is not None and self.rate >= NEARLY_FULL * estimate:
+            return Meaning.CAPACITY
+        lasted = now - self._plateau_since >= PLATEAU_SECONDS
+        self.wants_probe = lasted and now >= self._doubt_from
+        return Meaning.LOWER_BOUND
+
+    def probed(self, capacity: float | None, now: float) -> None:
+        """A probe of this link ended. If it found room to spare, ask again less soon."""
+        self.wants_probe = False
+        if capacity is not None and capacity <= self._plateau * SAME_RATE:
+            self._patience, self._unqueued_seconds = FIRST_PATIENCE, 0.0
+        elif self.loaded(now):
+            self._doubt_from = now + self._patience
+            self._patience = min(2 * self._patience, MOST_PATIENCE)

@@ -1,0 +1,238 @@
+"""A host on virtual time, which drives the selector as the daemon does."""
+
+import heapq
+import itertools
+import math
+import random
+import tomllib
+from collections import Counter
+from dataclasses import dataclass, field
+
+from netselectd.config import Config
+from netselectd.core.actions import (
+    CHECK_TIMEOUT,
+    Check,
+    CheckPortal,
+    CheckResult,
+    Method,
+    Outcome,
+    Probe,
+)
+from netselectd.core.endpoints import ProbeResult
+from netselectd.core.evidence import TICK
+from netselectd.core.links import Family, Kind, Path, Uplink
+from netselectd.core.memory import Memory
+from netselectd.core.plan import Flows, Plan
+from netselectd.core.selector import Selector
+from netselectd.core.snapshot import Handoff
+from netselectd.core.traffic import Reading
+from netselectd.core.usage import Usage
+
+IPV4, IPV6 = Family
+NEW_YEAR = 1_798_761_600
+# Nothing is sent anywhere, but these keep the cap on public endpoints out of the way.
+LAB = """
+probe.urls = ["http://198.51.100.10/{bytes}"]
+health.targets = ["198.51.100.10", "198.51.100.11", "2001:db8::10", "2001:db8::11"]
+"""
+# One way on the wire, as probe/liveness.py counts them for IPv6, which is the dearer.
+CHECK_BYTES = {Method.ICMP: 62, Method.TCP: 180, Method.DNS: 130}
+PORTAL_BYTES = 1200
+
+
+@dataclass
+class Net:
+    name: str
+    rate: float = 50e6
+    rtt: float = 0.02
+    jitter: float = 0
+    loss: float = 0
+    kind: Kind = Kind.ETHERNET
+    families: tuple = (IPV4, IPV6)
+    ssid: str | None = None
+    carrier: bool = True
+    portal: bool = False
+    dead: set = field(default_factory=set)  # families
+    filtered: set = field(default_factory=set)  # methods that get no answer
+    firewalled: set = field(default_factory=set)  # methods that the host refuses to send
+    counter: float = 0
+    unread: float = 0
+    own: Counter = field(default_factory=Counter)
+
+    def passes(self, family):
+        return self.carrier and family not in self.dead
+
+
+class World:
+    def __init__(self, *nets, toml="", seed=0, endpoints=LAB):
+        self.nets = {net.name: net for net in nets}
+        self.random = random.Random(seed)
+        self.now = 1000.0
+        self.clock_error = 0.0
+        self.plan = Plan()
+        self.handoffs = []
+        self.user_bytes = 0.0
+        self.probe_times = []
+        self.usage, self.memory = Usage(), Memory()
+        config = Config.model_validate(tomllib.loads(endpoints + toml))
+        self.selector = Selector(config, self.usage, self.memory, self.now)
+        self._demand = 0.0
+        self._ticking = False
+        self._events = []
+        self._order = itertools.count()
+        self._read_at = self.now
+        self.refresh()
+        self._read()
+        self._after(30, self._read_while_idle)
+
+    @property
+    def unix_time(self):
+        return NEW_YEAR + self.now + self.clock_error
+
+    @property
+    def active(self):
+        return self.selector.engine.active
+
+    def reason(self, name):
+        return self.selector.chronicle.reasons[name]
+
+    def flows(self, name, family=IPV4):
+        return self.plan.flows.get((name, family), Flows.KEEP)
+
+    def refresh(self):
+        """Tell the selector what the kernel would."""
+        uplinks = [
+            Uplink(
+                net.name,
+                index,
+                net.kind,
+                net.name,
+                net.carrier,
+                {family: Path("gateway", index, "source", ()) for family in net.families},
+                ssid=net.ssid,
+            )
+            for index, net in enumerate(self.nets.values())
+        ]
+        self.selector.handle_uplinks(uplinks, self.now, self.unix_time)
+        self._step()
+
+    def demand(self, rate):
+        """The user fetches this much over IPv4, on the chosen link."""
+        self._demand = rate
+        if rate and not self._ticking:
+            self._ticking = True
+            self._after(self.random.uniform(0, TICK), self._tick)
+
+    def suspend(self, seconds):
+        self.now += seconds
+        self._step()
+
+    def run(self, seconds, until=None):
+        """Returns how long it ran."""
+        start, end = self.now, self.now + seconds
+        while not (until and until()):
+            due = min(self._deadline, self._events[0][0])
+            if due > end:
+                self.now = end
+                break
+            self.now = max(self.now, due)
+            while self._events[0][0] <= self.now:
+                heapq.heappop(self._events)[2]()
+            self._step()
+        return self.now - start
+
+    def time_to(self, name, limit=3600):
+        seconds = self.run(limit, until=lambda: self.plan.routes.get(IPV4) == name)
+        assert self.plan.routes.get(IPV4) == name
+        return seconds
+
+    def _after(self, seconds, callback):
+        heapq.heappush(self._events, (self.now + seconds, next(self._order), callback))
+
+    def _step(self):
+        for _ in range(20):
+            step = self.selector.step(self.now, self.unix_time)
+            self.plan, self._deadline = step.plan, step.deadline
+            self.handoffs += [n for n in step.notices if isinstance(n, Handoff) and n.source]
+            for action in step.actions:
+                self._perform(action)
+            if step.deadline > self.now:
+                return
+        raise AssertionError("the selector would spin")
+
+    def _perform(self, action):
+        net, link = self.nets[action.link], self.selector.links[action.link]
+        match action:
+            case Check():
+                result = self._check(net, action)
+                self._spend(net, "health", result.bytes)
+                self._after(
+                    result.seconds,
+                    lambda: self.selector.handle_check(link, action, result, self.now),
+                )
+            case CheckPortal():
+                verdict = net.portal if net.passes(action.families[0]) else None
+                self._spend(net, "health", PORTAL_BYTES)
+                self._after(
+                    5 if verdict is None else 2 * net.rtt,
+                    lambda: self.selector.handle_portal(link, verdict, None, 0, self.now),
+                )
+            case Probe():
+                result = ProbeResult(action.url, problem="no answer")
+                if net.passes(action.families[0]) and not net.portal:
+                    rate = net.rate * self.random.gauss(1, 0.04)
+                    size = int(min(action.max_bytes, net.rate / 8 * 0.25))
+                    result = ProbeResult(action.url, rate, True, size)
+                self.probe_times.append(self.now)
+                self._spend(net, "throughput", result.bytes)
+                self._after(0.4, lambda: self.selector.handle_probe(result, self.now))
+
+    def _spend(self, net, kind, size):
+        net.own[kind] += size
+        net.counter += size
+        net.unread += size
+
+    def _check(self, net, check):
+        size = CHECK_BYTES[check.method]
+        if check.method in net.firewalled and check.method is not Method.TCP:
+            return CheckResult(Outcome.BLOCKED, 0, 0)
+        dropped = (
+            net.filtered | net.firewalled | ({Method.TCP, Method.DNS} if net.portal else set())
+        )
+        if (
+            not net.passes(check.family)
+            or check.method in dropped
+            or self.random.random() < net.loss
+        ):
+            return CheckResult(Outcome.LOST, CHECK_TIMEOUT, size)
+        is_full = self.plan.routes.get(IPV4) == net.name and self._demand >= net.rate
+        rtt = net.rtt + self.random.uniform(0, net.jitter) + (0.05 if is_full else 0)
+        return CheckResult(Outcome.ANSWERED, rtt, 2 * size)
+
+    def _tick(self):
+        self._ticking = bool(self._demand)
+        if not self._ticking:
+            return
+        self._after(TICK, self._tick)
+        if net := self.nets.get(self.plan.routes.get(IPV4)):
+            answered = net.passes(IPV4) and not net.portal
+            size = min(self._demand, net.rate) / 8 * TICK if answered else 0
+            net.counter += size
+            net.unread += size
+            self.user_bytes += size
+            packets = math.ceil(size / 1500)
+            self.selector.handle_packets(net.name, IPV4, max(packets, 10), packets, self.now)
+        if self.now - self._read_at > 1 - TICK / 2:
+            self._read()
+
+    def _read_while_idle(self):
+        self._after(30, self._read_while_idle)
+        if not self._ticking:
+            self._read()
+
+    def _read(self):
+        seconds, self._read_at = max(self.now - self._read_at, 1e-3), self.now
+        for net in self.nets.values():
+            received, net.unread = int(net.unread), 0
+            reading = Reading(seconds, received, received // 40, int(net.counter), net.name)
+            self.selector.handle_reading(net.name, reading, self.now, self.unix_time)

@@ -1,0 +1,105 @@
+"""Links that cost money."""
+
+import pytest
+
+from netselectd.lab import wait_for
+from netselectd.lab.network import IPV4, IPV6, Wire
+from tests.daemon.support import QUICK, becomes, handoffs, holds, settle, uses
+
+METERED = "links.m.metered = true\n"
+
+
+def test_a_metered_link_is_neither_probed_nor_preferred(make_lab):
+    lab = make_lab([Wire("m", rate=50e6), Wire("a", rate=10e6)])
+    daemon = lab.start_daemon(METERED)
+    uses(lab, "a")
+    wait_for(lambda: daemon.link("a")["throughput_bps"])
+    lab.download().goodput(3)
+
+    assert daemon.link("m")["reason"] == "metered"
+    assert daemon.link("m")["probe_bytes"]["throughput"] == 0
+    assert lab.wire_bytes("m") < 50_000
+
+
+def test_it_takes_over_from_a_slow_link_until_the_allowance_is_spent(make_lab):
+    lab = make_lab([Wire("a", rate=1e6), Wire("m", rate=30e6)])
+    daemon = lab.start_daemon(METERED + 'metered.daily_allowance = "10 MB"')
+    uses(lab, "m")
+    download = lab.download()
+
+    uses(lab, "a")
+    wait_for(lambda: not download.alive, what="the download to be ended")
+    assert handoffs(daemon)[-1] == ("m", "a", "failback")
+    holds(lambda: daemon.link("m")["reason"] == "metered", 2)
+
+    lab.pull_cable("a")  # failover is exempt
+    uses(lab, "m")
+
+
+@pytest.mark.parametrize("behind_nat", [False, True])
+def test_after_a_failback_a_download_is_ended_and_a_call_is_spared(start, behind_nat):
+    wires = [Wire("a"), Wire("m", rate=20e6)]
+    lab, daemon = start(wires, METERED + QUICK + 'metered.drain = "4s"', lan=True)
+    origin = lab.lan if behind_nat else None
+    lab.blackhole("a")
+    uses(lab, "m")
+    download, call = lab.download(origin=origin), lab.flow(origin=origin)
+    lab.restore("a")
+    uses(lab, "a")
+
+    wait_for(lambda: not download.alive, what="the download to be ended")
+    assert call.answered() and lab.link_of(call.seen_as) == "m"
+
+
+def test_slow_flows_are_moved_on_a_deadline(start):
+    timing = 'metered.drain = "1s"\nmetered.spare_for = "2s"'
+    lab, daemon = start([Wire("a"), Wire("m")], METERED + QUICK + timing)
+    lab.blackhole("a")
+    uses(lab, "m")
+    keepalive = lab.flow()
+    lab.restore("a")
+    wait_for(lambda: not keepalive.alive)
+
+
+def test_on_standby_it_takes_no_flows_of_a_family_that_the_chosen_link_lacks(start):
+    lab, daemon = start([Wire("a", ipv6=False), Wire("m")], METERED)
+    uses(lab, None, family=IPV6)
+    assert lab.link_in_use(IPV4) == "a"
+
+    daemon.kill()
+    uses(lab, "m", family=IPV6)
+
+
+@pytest.mark.parametrize("at_cap", ["stop", "last-resort"])
+def test_the_monthly_cap_holds_and_survives_a_restart(start, at_cap):
+    toml = METERED + f'links.m.monthly_cap = "3 MB"\nlinks.m.at_cap = "{at_cap}"'
+    lab, daemon = start([Wire("a"), Wire("m", rate=20e6)], toml)
+    lab.pull_cable("a")
+    uses(lab, "m")
+    download = lab.download()
+    becomes(daemon, "m", "over-cap")
+    carries = "m" if at_cap == "last-resort" else None
+    uses(lab, carries)
+    download.stop()
+
+    daemon.stop()
+    second = lab.start_daemon(toml)
+    becomes(second, "m", "over-cap")
+    uses(lab, carries)
+    assert 3e6 < second.link("m")["used_bytes"] <= lab.wire_bytes("m")
+    lab.plug_cable("a")
+    uses(lab, "a")
+
+
+def test_the_metered_flag_follows_the_device_through_a_swap_of_names(start):
+    lab, first = start([Wire("a"), Wire("b")])
+    first.stop()
+    mac = lab.client.run("cat /sys/class/net/a/address").strip()
+    identity = next(word for word in first.cli("doctor").stdout.split() if mac in word)
+    daemon = lab.start_daemon(f'links.modem.device = "{identity}"\nlinks.modem.metered = true')
+    settle(lab, daemon, "b")
+
+    lab.client.ip("link set dev a name x", "link set dev b name a", "link set dev x name b")
+    becomes(daemon, "b", "metered")
+    becomes(daemon, "a", "active")
+    uses(lab, "b")  # the lab knows its wires by their first names
