@@ -26,9 +26,9 @@ mkdir changes work root
 mount -t overlay overlay -o "lowerdir=$tree,upperdir=changes,workdir=work" root
 exec unshare --cgroup --pid --fork --kill-child --mount-proc sh -ec '
     mount -t cgroup2 cgroup2 /sys/fs/cgroup
-    exec systemd-nspawn --boot --directory=root --network-namespace-path=/proc/1/ns/net \
-        --register=no --keep-unit --resolv-conf=off --timezone=off --link-journal=no \
-        --console=read-only'
+    exec systemd-nspawn --boot --directory=root --register=no --keep-unit --console=read-only \
+        --private-network --network-namespace-path=/proc/1/ns/net --capability=CAP_NET_ADMIN \
+        --resolv-conf=off --timezone=off --link-journal=no'
 """
 GUEST_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "LANG": "C.UTF-8"}
 
