@@ -109,7 +109,7 @@ def _wanted_sysctls(link: Link, survey: Survey) -> dict[str, int]:
     if in_effect(RP_FILTER) == STRICT and len(survey.links) > 1:
         wanted[RP_FILTER] = LOOSE
     shares_subnet = any(
-        ours.overlaps(theirs)  # type: ignore[arg-type]
+        ours.overlaps(theirs)
         for other in survey.links
         if other is not link
         for ours in link.subnets(Family.IPV4)

@@ -3,8 +3,6 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from netselectd.core.links import Family
-from netselectd.kernel.records import Route
 from netselectd.kernel.survey import Link, Survey
 
 # A DHCP client may renew a lease by removing the address or the route and adding it again.
@@ -18,12 +16,10 @@ class Departures:
         self._left: dict[int, float] = {}  # when each former uplink is forgotten
         self._addresses: dict[str, int] = {}  # each one's device
         self._missing: dict[str, float] = {}  # when each counts as gone
-        self._host_routes: set[Route] = set()
-        self.lost_routes: set[Route] = set()
 
     @property
     def devices(self) -> Collection[int]:
-        return {*self._links, *self._addresses.values(), *(r.index for r in self._host_routes)}
+        return {*self._links, *self._addresses.values()}
 
     @property
     def deadlines(self) -> list[float]:
@@ -53,28 +49,3 @@ class Departures:
         for ip in vanished:
             del self._missing[ip], self._addresses[ip]
         return vanished
-
-    def note_host_routes(self, survey: Survey, tunnelled: Collection[Family]) -> set[Route]:
-        """A VPN's route to its server goes with the link, and is missed while the tunnel lasts.
-
-        Returns the routes that have just gone.
-        """
-
-        def lost_its_link(route: Route) -> bool:
-            addresses = survey.addresses.get(route.index, ())
-            usable = any(address.family == route.family for address in addresses)
-            return not (usable and survey.devices[route.index].up)
-
-        gone = set(filter(lost_its_link, self._host_routes))
-        self._host_routes = {
-            route
-            for route in survey.host_routes
-            if route not in gone and (route in self._host_routes or survey.link_at(route.index))
-        }
-        renewed = {route.host for route in self._host_routes}
-        self.lost_routes = {
-            route
-            for route in self.lost_routes | gone
-            if route.family in tunnelled and route.host not in renewed
-        }
-        return gone

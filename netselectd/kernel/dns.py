@@ -3,7 +3,7 @@
 Only queries that were about to leave by an uplink are touched, so never a VPN's or the LAN's.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from netselectd.core.links import Family, Uplink
@@ -25,15 +25,14 @@ class Lookups:
 
 
 class Dns:
-    def __init__(self, trials: Trials) -> None:
-        self._trials = trials
+    def __init__(self, trials: Trials, in_use: Callable[[Family], list[str]]) -> None:
+        self._trials, self._in_use = trials, in_use
+        self._seen_in_use: dict[str, None] = {}
         self._neighbours: dict[str, None] = {}  # resolvers and gateways once seen on an uplink
         self._best_metrics: dict[Family, int] = {}  # of any uplink so far
         self._listed: dict[int, list[str]] = {}
 
-    def arrange(
-        self, intent: Intent, uplinks: Sequence[Uplink], tunnelled: Collection[Family]
-    ) -> Lookups:
+    def arrange(self, intent: Intent, uplinks: Sequence[Uplink]) -> Lookups:
         lookups = Lookups()
         self._listed = {
             uplink.index: [ip for ip in uplink.resolvers if not within(ip, [LINK_LOCAL])]
@@ -44,7 +43,7 @@ class Dns:
             chosen = intent.chosen.get(family)
             failing = [link for link in intent.each(family, *FAILING) if link is not chosen]
             if chosen or (failing and intent.chosen):
-                self._arrange(intent, family, failing, family in tunnelled, lookups)
+                self._arrange(intent, family, failing, lookups)
         # A link that failed may come back on another network.
         self._trials.keep_only(
             [
@@ -63,7 +62,7 @@ class Dns:
                 self._best_metrics[family] = min(
                     route.metric, self._best_metrics.get(family, route.metric)
                 )
-        self._neighbours = dict.fromkeys(list(self._neighbours)[-MAX_REMEMBERED:])
+        self._neighbours = _latest(self._neighbours)
 
     def _resolvers(self, link: Link, family: Family) -> list[str]:
         return [ip for ip in self._listed.get(link.index, ()) if family_of(ip) == family]
@@ -73,7 +72,7 @@ class Dns:
         return [ip for ip in servers if ip and within(ip, link.subnets(family))]
 
     def _arrange(
-        self, intent: Intent, family: Family, failing: list[Link], tunnelled: bool, lookups: Lookups
+        self, intent: Intent, family: Family, failing: list[Link], lookups: Lookups
     ) -> None:
         chosen, daddr = intent.chosen.get(family), f"{IP[family]} daddr"
         query = f"oif {any_of(link.index for link in intent.survey.links)} {LOOKUP}"
@@ -85,7 +84,11 @@ class Dns:
             shared = [ip for ip in self._nearby(chosen, family) if within(ip, subnets)]
             lookups.slots |= dict.fromkeys(shared, chosen.slot)
             subnets -= set(chosen.subnets(family))
-            far = [] if tunnelled else self._doubtful(intent, family, failing, lookups)
+            far = (
+                []
+                if family in intent.tunnelled
+                else self._doubtful(intent, family, failing, lookups)
+            )
             orphans = self._orphans(intent, family)
             if subnets or far or orphans:
                 target = self._target(chosen, family, far)
@@ -114,11 +117,16 @@ class Dns:
         """Far resolvers that may refuse the chosen link, and have no working link to stay on."""
         links, chosen = intent.survey.links, intent.chosen[family]
         on_link = [subnet for link in links for subnet in link.subnets(family)]
-        owners = {ip: link for link in reversed(links) for ip in self._resolvers(link, family)}
+        owners = {}
+        if self._is_displaced(chosen, family):
+            self._seen_in_use = _latest(self._seen_in_use | dict.fromkeys(self._in_use(family)))
+            first = next(link for link in links if family in link.routes)
+            owners = {ip: first for ip in self._seen_in_use if family_of(ip) == family}
+        owners |= {ip: link for link in reversed(links) for ip in self._resolvers(link, family)}
         doubtful = []
         for ip, owner in owners.items():
             at_home = owner is chosen and not self._is_displaced(chosen, family)
-            if at_home or within(ip, on_link):
+            if at_home or within(ip, [*on_link, LINK_LOCAL]):
                 continue
             if self._trials.verdict(chosen.uplink, ip) is not Verdict.SERVES:
                 if owner is chosen or owner in failing:
@@ -151,6 +159,10 @@ class Dns:
     def _is_worse(self, chosen: Link, ip: str, than: str) -> bool:
         verdict = self._trials.verdict(chosen.uplink, ip)
         return verdict is Verdict.REFUSES or verdict > self._trials.verdict(chosen.uplink, than)
+
+
+def _latest(servers: dict[str, None]) -> dict[str, None]:
+    return dict.fromkeys(list(servers)[-MAX_REMEMBERED:])
 
 
 def _redirect(

@@ -1,8 +1,10 @@
 """Keeps our two nftables tables equal to their rules."""
 
 import logging
+import re
 from collections.abc import Iterable
 
+from netselectd.core.links import Family
 from netselectd.kernel.nft import GUARD_TABLE, PIN_TABLE, Nft, NftError, deletion
 from netselectd.kernel.ruleset import Line, render
 
@@ -18,6 +20,14 @@ class Firewall:
 
     def distrust_pins(self) -> None:
         self._written.pop(PIN_TABLE, None)
+
+    def resolvers_in_use(self, family: Family) -> list[str]:
+        """Where this host has lately sent queries through an uplink."""
+        try:
+            listing = self._nft.run(f"list set inet {PIN_TABLE} resolvers_{family}")
+        except NftError:  # there is no uplink of that family yet
+            return []
+        return re.findall(r"([0-9a-f.:]+) (?:timeout \w+ )?expires", listing)
 
     def reconcile(self, pins: Iterable[Line], guards: Iterable[Line]) -> None:
         self._write(GUARD_TABLE, OWNED, render(guards))

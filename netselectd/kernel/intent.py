@@ -1,7 +1,8 @@
 """A plan, set against what the host has at this moment."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows, Plan
@@ -16,18 +17,17 @@ class Intent:
     plan: Plan
     # Former uplinks, with those of their addresses that may still carry connections.
     departed: Sequence[Link]
-    chosen: Mapping[Family, Link]
+    tunnelled: Collection[Family]  # where a device that is no uplink has claimed the traffic
 
-    @classmethod
-    def of(cls, survey: Survey, plan: Plan, departed: Sequence[Link]) -> "Intent":
-        chosen = {
+    @cached_property
+    def chosen(self) -> Mapping[Family, Link]:
+        return {
             family: link
-            for link in survey.links
+            for link in self.survey.links
             for family in link.routes
-            if plan.routes.get(family) == link.uplink.name
-            and not _has_rival_gateway(survey, family)
+            if self.plan.routes.get(family) == link.uplink.name
+            and not self.survey.has_rival_gateway(family)
         }
-        return cls(survey, plan, departed, chosen)
 
     def flows(self, link: Link, family: Family) -> Flows:
         planned = self.plan.flows.get((link.uplink.name, family), Flows.KEEP)
@@ -42,19 +42,3 @@ class Intent:
         """Where what must leave this link can go."""
         chosen = self.chosen.get(family)
         return chosen if chosen and chosen.index != link.index else None
-
-    def stands_down(self, family: Family) -> bool:
-        return _has_rival_gateway(self.survey, family)
-
-
-def _has_rival_gateway(survey: Survey, family: Family) -> bool:
-    """Whether the host's best default route outranks another gateway on the same device.
-
-    That is how traffic is sent to a VPN box on the local network. Its device is an uplink, so
-    our rules could not tell its route from the ISP's.
-    """
-    best = survey.main_choice(family)
-    if best is None or not survey.link_at(best.index):
-        return False
-    same_device = [r for r in survey.defaults if (r.family, r.index) == (family, best.index)]
-    return any(r.gateway != best.gateway and r.metric > best.metric for r in same_device)

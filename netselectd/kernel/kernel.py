@@ -1,7 +1,6 @@
 """The daemon's whole view of the kernel: wait for a change, read the host, apply a plan."""
 
 import asyncio
-import time
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -11,23 +10,20 @@ from typing import Self
 from netselectd.core.links import Family, Uplink
 from netselectd.core.plan import Plan
 from netselectd.kernel import preflight
-from netselectd.kernel.departures import Departures
 from netselectd.kernel.discovery import Admit, Discovery
-from netselectd.kernel.intent import Intent
 from netselectd.kernel.layout import SELECTOR
 from netselectd.kernel.main_table import MainTable
 from netselectd.kernel.nft import Nft
 from netselectd.kernel.reader import Reader
-from netselectd.kernel.records import packed_ip
 from netselectd.kernel.routing import installed_routes
 from netselectd.kernel.steering import Steering
 from netselectd.kernel.survey import Survey
+from netselectd.kernel.wakeups import Wakeups
 from netselectd.kernel.watch import Watch
 from netselectd.kernel.writer import Writer
 
 # Addresses that stand for the internet when we ask for a route. Nothing is sent to them.
 FAR_AWAY = {Family.IPV4: "193.0.14.129", Family.IPV6: "2001:7fd::1"}
-FIRST_RETRY, LAST_RETRY = 0.05, 30.0
 
 
 @dataclass(frozen=True)
@@ -41,17 +37,14 @@ class Kernel:
     def __init__(self, runtime_dir: Path, *, admit: Admit, dry_run: bool) -> None:
         self.paths: Mapping[Family, str] = {}
         self._runtime_dir, self._admit, self._dry_run = runtime_dir, admit, dry_run
-        self._changed = asyncio.Event()
+        self._wakeups = Wakeups()
         self._applying = asyncio.Lock()
-        self._main = MainTable(self._changed.set)
-        self._watch = Watch(self._main, self._changed.set)
-        self._departures = Departures()
+        self._main = MainTable(self._wakeups.soon)
+        self._watch = Watch(self._main, self._wakeups)
         self._tasks: set[asyncio.Task[None]] = set()
         self._steering: Steering | None = None
         self._survey = Survey([], {}, {}, [], [])
         self._applied: object = None
-        self._retry_after = 0.0
-        self._timer: asyncio.TimerHandle | None = None
 
     async def __aenter__(self) -> Self:
         with ExitStack() as stack:
@@ -71,8 +64,7 @@ class Kernel:
 
     async def __aexit__(self, *_: object) -> None:
         """Leaves the steering in place, for `cleanup` or for the next daemon."""
-        if self._timer:
-            self._timer.cancel()
+        self._wakeups.at(None)
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -80,17 +72,12 @@ class Kernel:
 
     async def changed(self) -> None:
         """Returns when it is time to call `read` and `apply`."""
-        await self._changed.wait()
-        self._changed.clear()
+        await self._wakeups.wait()
 
     async def read(self) -> Host:
-        claimed = self._steering.claims.devices if self._steering else ()
-        self._survey = survey = self._discovery.survey({*claimed, *self._departures.devices})
-        self._applied = None
-        if survey.devices.keys() - self._watch.devices:
-            self._changed.set()  # an event of a device that we did not yet watch may be queued
-        self._watch.devices = survey.devices.keys()
-        self._watch.gateways = {packed_ip(r.gateway) for r in survey.defaults if r.gateway}
+        survey = self._discovery.survey(self._steering.devices if self._steering else ())
+        self._survey, self._applied = survey, None
+        self._watch.expect(survey)
         self._read_paths()
         adopted = {
             family: link.uplink.name
@@ -105,55 +92,33 @@ class Kernel:
             if self._steering is None or wish == self._applied:
                 return
             self._applied = wish
-            await self._steer(self._steering, plan, uplinks)
+            names = {link.uplink.name for link in self._survey.links}
+            tunnelled = {family for family, name in self.paths.items() if name not in names}
+            self._wakeups.at(await self._steering.apply(self._survey, plan, uplinks, tunnelled))
             self._read_paths()
-            self._schedule(self._steering)
 
     def poll_carrier(self, link: str) -> None:
         """The kernel may hold back a carrier event for a second, but answers a question at once."""
         for known in self._survey.devices.values():
             if known.name == link and self._reader.device(known.index) != known:
-                self._changed.set()
+                self._wakeups.now()
 
     async def _prepare_to_steer(self, stack: ExitStack) -> None:
         preflight.require_privilege()
         preflight.require_nftables()
         nft = stack.enter_context(closing(Nft()))
-        self._writer = stack.enter_context(closing(Writer()))
-        self._watch.own_port = await self._writer.open()
-        self._watch.start_on_nftables(stack)
+        writer = stack.enter_context(closing(Writer()))
+        self._watch.own_port = await writer.open()
         self._steering = Steering(
-            self._runtime_dir, self._reader, self._writer, nft, self._spawn, self._changed.set
+            self._runtime_dir,
+            self._main,
+            self._reader,
+            writer,
+            nft,
+            self._spawn,
+            self._wakeups.soon,
         )
-
-    async def _steer(self, steering: Steering, plan: Plan, uplinks: Sequence[Uplink]) -> None:
-        survey, departures, now = self._survey, self._departures, time.monotonic()
-        uplink_names = {link.uplink.name for link in survey.links}
-        tunnelled = {family for family, name in self.paths.items() if name not in uplink_names}
-        for route in departures.note_host_routes(survey, tunnelled):
-            self._main.forget_host_route(route)
-        if self._watch.pins_touched:
-            self._watch.pins_touched = False
-            steering.firewall.distrust_pins()
-        self._writer.failed = False
-        intent = Intent.of(survey, plan, departures.former_links(survey, now))
-        await steering.apply(intent, uplinks, departures.lost_routes, tunnelled)
-        steering.end_flows_of(departures.vanished_addresses(survey, now))
-
-    def _schedule(self, steering: Steering) -> None:
-        now, deadlines = time.monotonic(), self._departures.deadlines
-        if steering.routing.renew_at is not None:
-            deadlines.append(steering.routing.renew_at)
-        if self._writer.failed:
-            self._retry_after = min(self._retry_after * 2 or FIRST_RETRY, LAST_RETRY)
-            deadlines.append(now + self._retry_after)
-        else:
-            self._retry_after = 0
-        if self._timer:
-            self._timer.cancel()
-        if deadlines:
-            loop = asyncio.get_running_loop()
-            self._timer = loop.call_later(min(deadlines) - now, self._changed.set)
+        self._watch.start_on_nftables(stack, self._steering.firewall.distrust_pins)
 
     def _read_paths(self) -> None:
         indexes = {family: self._reader.way_to(ip) for family, ip in FAR_AWAY.items()}

@@ -5,7 +5,6 @@ from dataclasses import replace
 from enum import IntEnum
 
 from netselectd.core.links import Family
-from netselectd.core.plan import Flows
 from netselectd.kernel.intent import FAILING, Intent
 from netselectd.kernel.marks import ROUTED_MARK, pin_mark
 from netselectd.kernel.records import (
@@ -108,7 +107,7 @@ def entry_rules(
     intent: Intent, family: Family, installed: Collection[Rule], detours: Collection[str]
 ) -> Iterator[Rule]:
     """The rules before main's, in order."""
-    if intent.stands_down(family):
+    if intent.survey.has_rival_gateway(family):
         return
     tailscale = (family, TAILSCALE_PRIORITY, TAILSCALE_MARK, MAIN_TABLE)
     if any((r.family, r.priority, r.mark, r.table) == tailscale for r in installed):
@@ -123,28 +122,6 @@ def entry_rules(
         if family_of(ip) == family:
             yield Rule(family, Priority.ENTRY, SELECTOR, destination=_host(ip))
     yield Rule(family, Priority.ENTRY, goto=Priority.GUARD)
-
-
-def detoured_hosts(
-    intent: Intent, lost: Collection[Route], tunnelled: Collection[Family]
-) -> set[str]:
-    """Destinations whose host route must give way, so that a VPN can reach its server."""
-    survey = intent.survey
-
-    def is_stranded(route: Route) -> bool:
-        if route in lost:
-            return True
-        link = survey.link_at(route.index)
-        if link is None or route.family not in link.routes:
-            return False
-        if route.gateway != link.routes[route.family].gateway:
-            return False  # it leads to some other network on that link
-        flows = intent.flows(link, route.family)
-        return flows in FAILING or (flows is Flows.TRIM and route.family in tunnelled)
-
-    routes = {*survey.host_routes, *lost}
-    served = {route.host for route in routes if not is_stranded(route)}
-    return {r.host for r in routes if r.host and r.family in intent.chosen and r.host not in served}
 
 
 def _host(ip: str) -> str:

@@ -25,17 +25,20 @@ class Nft:
             raise UserError(NO_NFTABLES) from None
         self._library.nft_ctx_new.restype = ctypes.c_void_p
         self._library.nft_ctx_get_error_buffer.restype = ctypes.c_char_p
+        self._library.nft_ctx_get_output_buffer.restype = ctypes.c_char_p
         self._context = ctypes.c_void_p(self._library.nft_ctx_new(0))
         self._library.nft_ctx_buffer_error(self._context)
+        self._library.nft_ctx_buffer_output(self._context)
 
     def close(self) -> None:
         self._library.nft_ctx_free(self._context)
 
-    def run(self, script: str) -> None:
+    def run(self, script: str) -> str:
         """All of it takes effect at once, or none of it."""
         if self._library.nft_run_cmd_from_buffer(self._context, script.encode()):
             problem = os.fsdecode(self._library.nft_ctx_get_error_buffer(self._context))
             raise NftError(" ".join(problem.splitlines()[:2]))
+        return os.fsdecode(self._library.nft_ctx_get_output_buffer(self._context) or b"")
 
 
 def deletion(table: str, flags: str = "") -> str:

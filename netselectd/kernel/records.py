@@ -109,6 +109,12 @@ def packed_ip(ip: str) -> bytes:
     return socket.inet_pton(socket.AF_INET6 if ":" in ip else socket.AF_INET, ip)
 
 
+def has_carrier(link: bytes) -> bool:
+    """LOWER_UP is the driver's own word. RUNNING follows it up to a second later."""
+    flags: int = LINK_HEADER.unpack_from(link)[3]
+    return flags & (IFF_LOWER_UP | IFF_DORMANT) == IFF_LOWER_UP
+
+
 def decode_device(body: bytes) -> Device:
     _, hardware, index, flags, _ = LINK_HEADER.unpack_from(body)
     found = attributes(body, LINK_HEADER.size)
@@ -118,8 +124,7 @@ def decode_device(body: bytes) -> Device:
         hardware=hardware,
         virtual_kind=_text(attributes(found.get(IFLA_LINKINFO, b"")).get(IFLA_INFO_KIND, b"")),
         up=bool(flags & IFF_UP),
-        # LOWER_UP is the driver's own word. RUNNING follows it up to a second later.
-        carrier=flags & (IFF_LOWER_UP | IFF_DORMANT) == IFF_LOWER_UP,
+        carrier=has_carrier(body),
         is_port=IFLA_MASTER in found,
         group=number(found[IFLA_GROUP]),
         mac=found.get(IFLA_ADDRESS, b"").hex(":"),

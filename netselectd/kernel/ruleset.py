@@ -30,6 +30,8 @@ CHAINS = {
 }
 SETS = {
     "routed": "type iface_index; size 1024; flags dynamic; timeout 1h",
+    "resolvers_ipv4": "type ipv4_addr; size 4; flags dynamic; timeout 1h",
+    "resolvers_ipv6": "type ipv6_addr; size 4; flags dynamic; timeout 1h",
     "rates": "typeof ct id; size 65535; flags dynamic; timeout 30s",
     "fast": "typeof ct id; size 65535; flags dynamic; timeout 30s",
 }
@@ -42,6 +44,7 @@ ALWAYS_NEARBY = {
 # The first four bytes of WireGuard's messages.
 WIREGUARD = "meta l4proto udp @th,64,32 { 0x01000000, 0x02000000, 0x03000000, 0x04000000 }"
 OTHER_TUNNELS = "udp dport { 1194, 4500 }"  # OpenVPN, and IPsec through NAT
+RECURSIVE_QUERY = "udp dport 53 @th,87,1 1"
 RESET = "tcp flags & rst == rst"
 SLOW_FLOW = "125 kbytes/second burst 128 kbytes"
 
@@ -79,6 +82,9 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
         if not owners:
             continue
         marks |= set(owners.values())
+        # A forwarder such as dnsmasq keeps its resolvers to itself, so we note where it asks.
+        asked = f"{ip} saddr {any_of(owners)} iif 0 meta mark != {OWN_MARK}"
+        yield "learn", f"{RECURSIVE_QUERY} {asked} update @resolvers_{family} {{ {ip} daddr }}"
         by_address = "map " + any_of(f"{address} : {mark:#x}" for address, mark in owners.items())
         for flow, side in (
             ("original ct status snat", "reply"),
@@ -141,19 +147,25 @@ def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
     These rules are always there, as the kernel reroutes before we hear of it.
     """
     ip, links = IP[family], [*intent.survey.links, *intent.departed]
-    pairs = [
-        f"{address} . {other.index}"
-        for address, owner in _owners(links, family).items()
-        for other in links
-        if other.index != owner.index
-    ]
-    if not pairs:
+    owners = _owners(links, family)
+    if not owners or len(links) < 2:
         return
     nearby = any_subnet(subnet for link in links for subnet in link.subnets(family))
     far_tcp = f"meta l4proto tcp {ip} daddr != {nearby}"
-    yield "strays", f"{ip} saddr . oif {any_of(pairs)} {far_tcp} drop"
-    stray = f"{NFPROTO[family]} ct reply {ip} daddr . oif {any_of(pairs)}"
+    pairs = any_of(
+        f"{address} . {other.index}"
+        for address, owner in owners.items()
+        for other in links
+        if other is not owner
+    )
+    stray = f"{NFPROTO[family]} ct reply {ip} daddr . oif {pairs}"
     yield "forward", f"{stray} ct direction original {far_tcp} drop"
+    stray = f"{ip} saddr . oif {pairs} {far_tcp}"
+    yield "strays", f"{stray} ct direction original drop"
+    # While a link works, a route of the user's may rightly send replies by another.
+    failing = [*intent.each(family, *FAILING), *intent.departed]
+    if addresses := [address for link in failing for address in link.ips(family)]:
+        yield "strays", f"{ip} saddr {any_of(addresses)} {stray} drop"
 
 
 def _move_tunnels(intent: Intent, link: Link, refuge: Link, family: Family) -> Iterator[Line]:

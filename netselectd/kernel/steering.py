@@ -1,56 +1,88 @@
 """Makes the kernel look like an intent: routes first, then rules and filters, then old flows."""
 
+import logging
+import time
 from collections.abc import Callable, Collection, Coroutine, Sequence
 from pathlib import Path
 
 from netselectd.core.links import Family, Uplink
-from netselectd.core.plan import Flows
+from netselectd.core.plan import Flows, Plan
 from netselectd.kernel import layout
 from netselectd.kernel.claims import Claims
+from netselectd.kernel.departures import Departures
 from netselectd.kernel.dns import Dns
 from netselectd.kernel.firewall import Firewall
 from netselectd.kernel.flows import end_flows
+from netselectd.kernel.host_routes import HostRoutes
 from netselectd.kernel.intent import Intent
+from netselectd.kernel.main_table import MainTable
 from netselectd.kernel.nft import Nft
 from netselectd.kernel.reader import Reader
-from netselectd.kernel.records import Route
 from netselectd.kernel.resolver_trials import Trials
 from netselectd.kernel.routing import Routing
 from netselectd.kernel.ruleset import guard_rules, pin_rules
+from netselectd.kernel.survey import Survey
 from netselectd.kernel.writer import Writer
+
+log = logging.getLogger(__name__)
+
+FIRST_RETRY, LAST_RETRY = 0.05, 30.0
 
 
 class Steering:
     def __init__(
         self,
         runtime_dir: Path,
+        main: MainTable,
         reader: Reader,
         writer: Writer,
         nft: Nft,
         spawn: Callable[[Coroutine[None, None, None]], object],
         on_change: Callable[[], None],
     ) -> None:
-        self.routing = Routing(reader, writer)
-        self.claims = Claims(runtime_dir, writer)
         self.firewall = Firewall(nft)
-        self._reader, self._spawn = reader, spawn
-        self._dns = Dns(Trials(spawn, on_change))
+        self._reader, self._writer, self._spawn = reader, writer, spawn
+        self._routing = Routing(reader, writer)
+        self._claims = Claims(runtime_dir, writer)
+        self._departures = Departures()
+        self._host_routes = HostRoutes(main)
+        self._dns = Dns(Trials(spawn, on_change), self.firewall.resolvers_in_use)
         self._ending: set[str] = set()
+        self._standing_down: set[Family] = set()
+        self._retry_after = 0.0
+
+    @property
+    def devices(self) -> Collection[int]:
+        """Those that we need to see in a survey, even if they have lost their routes."""
+        return {*self._claims.devices, *self._departures.devices, *self._host_routes.devices}
 
     async def apply(
-        self,
-        intent: Intent,
-        uplinks: Sequence[Uplink],
-        lost_routes: Collection[Route],
-        tunnelled: Collection[Family],
-    ) -> None:
-        selector = layout.selector_routes(intent)
-        await self.routing.select(selector)
+        self, survey: Survey, plan: Plan, uplinks: Sequence[Uplink], tunnelled: Collection[Family]
+    ) -> float | None:
+        """Returns when it must be called again, even if nothing changes."""
+        now = time.monotonic()
+        self._writer.failed = False
+        intent = Intent(survey, plan, self._departures.former_links(survey, now), tunnelled)
+        await self._steer(intent, uplinks)
+        self._end_flows(intent)
+        if vanished := self._departures.vanished_addresses(survey, now):
+            self._spawn(end_flows(vanished, nearby=(), gone=True))
+        self._report_rivals(survey)
 
-        lookups = self._dns.arrange(intent, uplinks, tunnelled)
-        detours = layout.detoured_hosts(intent, lost_routes, tunnelled)
+        longer = min(self._retry_after * 2 or FIRST_RETRY, LAST_RETRY)
+        self._retry_after = longer if self._writer.failed else 0
+        retry_at = now + self._retry_after if self._writer.failed else None
+        deadlines = [*self._departures.deadlines, self._routing.renew_at, retry_at]
+        return min(filter(None, deadlines), default=None)
+
+    async def _steer(self, intent: Intent, uplinks: Sequence[Uplink]) -> None:
+        selector = layout.selector_routes(intent)
+        await self._routing.select(selector)
+
+        lookups = self._dns.arrange(intent, uplinks)
+        detours = self._host_routes.detours(intent)
         installed = self._reader.rules()
-        await self.routing.reconcile(
+        await self._routing.reconcile(
             installed,
             routes=selector + layout.link_routes(intent),
             block=[r for f in Family for r in layout.block_rules(intent, f, lookups.slots)],
@@ -58,12 +90,13 @@ class Steering:
         )
         self.firewall.reconcile(pin_rules(intent), [*lookups.lines, *guard_rules(intent)])
         # Until a device is in our group, main's route through it wins. So that comes last.
-        await self.claims.reconcile(intent.survey)
-        self._end_flows(intent)
+        await self._claims.reconcile(intent.survey)
 
-    def end_flows_of(self, vanished: Collection[str]) -> None:
-        if vanished:
-            self._spawn(end_flows(vanished, nearby=(), gone=True))
+    def _report_rivals(self, survey: Survey) -> None:
+        standing_down = set(filter(survey.has_rival_gateway, Family))
+        for family in standing_down - self._standing_down:
+            log.info("%s is left to the main table: a second gateway outranks the uplink's", family)
+        self._standing_down = standing_down
 
     def _end_flows(self, intent: Intent) -> None:
         """Once, as a link enters the state, so that it can still accept connections."""

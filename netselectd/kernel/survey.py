@@ -65,3 +65,15 @@ class Survey:
             if route.family == Family.IPV4 and translates and not self.link_at(route.index):
                 return route
         return None
+
+    def has_rival_gateway(self, family: Family) -> bool:
+        """Whether the host's best default route outranks another gateway on the same device.
+
+        That is how traffic is sent to a VPN box on the local network. Its device is an uplink, so
+        our rules could not tell its route from the ISP's.
+        """
+        best = self.main_choice(family)
+        if best is None or not self.link_at(best.index):
+            return False
+        same_device = [r for r in self.defaults if (r.family, r.index) == (family, best.index)]
+        return any(r.gateway != best.gateway and r.metric > best.metric for r in same_device)

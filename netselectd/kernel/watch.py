@@ -3,13 +3,16 @@
 import asyncio
 import errno
 import socket
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 
 from netselectd.kernel import records as nl
 from netselectd.kernel.main_table import MainTable
-from netselectd.kernel.netlink import MAX_DATAGRAM, NETLINK_NETFILTER, Message, messages
+from netselectd.kernel.netlink import MAX_DATAGRAM, NETLINK_NETFILTER, Message, attributes, messages
 from netselectd.kernel.nft import GUARD_TABLE, PIN_TABLE
+from netselectd.kernel.records import Device, packed_ip
+from netselectd.kernel.survey import Survey
+from netselectd.kernel.wakeups import Wakeups
 
 RTNLGRP_LINK, RTNLGRP_NEIGH, RTNLGRP_IPV4_IFADDR, RTNLGRP_IPV4_ROUTE = 1, 3, 5, 7
 RTNLGRP_IPV4_RULE, RTNLGRP_IPV6_IFADDR, RTNLGRP_IPV6_ROUTE, RTNLGRP_IPV6_RULE = 8, 9, 11, 19
@@ -21,14 +24,21 @@ LOCAL_TABLE = 255
 
 
 class Watch:
-    def __init__(self, main: MainTable, on_change: Callable[[], None]) -> None:
-        self.devices: Collection[int] = ()  # other devices matter only once they have a route
-        self.gateways: Collection[bytes] = ()  # packed addresses
+    def __init__(self, main: MainTable, wakeups: Wakeups) -> None:
         self.own_port: int | None = None  # of the socket that makes our changes
-        self.pins_touched = False  # someone else changed our nftables table
         self._own_nft_port: int | None = None
-        self._main = main
-        self._on_change = on_change
+        self._main, self._wakeups = main, wakeups
+        self._devices: Mapping[int, Device] = {}
+        self._gateway_macs: dict[tuple[int, bytes], str | None] = {}
+
+    def expect(self, survey: Survey) -> None:
+        """What we already know is no news. Other devices matter only once they have a route."""
+        self._devices = survey.devices
+        self._gateway_macs = {
+            (link.index, packed_ip(gateway)): link.uplink.gateway_mac
+            for link in survey.links
+            if (gateway := link.routes[min(link.routes)].gateway)
+        }
 
     def start(self, stack: ExitStack) -> None:
         # Routes have a socket of their own, so that a lost carrier never queues behind them.
@@ -43,8 +53,13 @@ class Watch:
         self._listen(stack, socket.NETLINK_ROUTE, routes, self._route_matters)
         self._listen(stack, socket.NETLINK_ROUTE, rest + settings, self._matters)
 
-    def start_on_nftables(self, stack: ExitStack) -> None:
-        self._listen(stack, NETLINK_NETFILTER, (NFNLGRP_NFTABLES,), self._nft_matters)
+    def start_on_nftables(self, stack: ExitStack, on_damage: Callable[[], None]) -> None:
+        def matters(event: Message | None) -> bool:
+            if damaged := self._touches_pins(event):
+                on_damage()
+            return damaged
+
+        self._listen(stack, NETLINK_NETFILTER, (NFNLGRP_NFTABLES,), matters)
 
     def _listen(
         self,
@@ -62,24 +77,26 @@ class Watch:
 
         def receive() -> None:
             nonlocal overflowed
+            if events.fileno() < 0:
+                return
             for _ in range(EVENTS_PER_TURN):
                 try:
                     for event in messages(events.recv(MAX_DATAGRAM)):
                         if matters(event):
-                            self._on_change()
+                            self._wakeups.soon()
                 except BlockingIOError:
                     # The kernel drops events in silence until the queue has been emptied.
                     if overflowed and matters(None):
-                        self._on_change()
+                        self._wakeups.soon()
                     overflowed = False
                     return
                 except OSError as error:
                     if error.errno != errno.ENOBUFS:
                         raise
                     overflowed = True
-                    self._on_change()
+                    self._wakeups.soon()
             if overflowed:
-                loop.call_soon(lambda: events.fileno() < 0 or receive())
+                loop.call_soon(receive)
 
         loop = asyncio.get_running_loop()
         loop.add_reader(events, receive)
@@ -101,19 +118,31 @@ class Watch:
             return event.sender != self.own_port
         if event.type == RTM_NEWNETCONF:
             index = nl.number(event.body[8:12])
-            return index in self.devices or index == nl.ALL_BITS
-        if nl.number(event.body[4:8]) not in self.devices:
+            return index in self._devices or index == nl.ALL_BITS
+        index = nl.number(event.body[4:8])
+        if index not in self._devices:
             return False
         if event.type == nl.RTM_NEWNEIGH:
-            return any(gateway in event.body for gateway in self.gateways)
-        return event.type in (nl.RTM_NEWLINK, nl.RTM_DELLINK, nl.RTM_NEWADDR, nl.RTM_DELADDR)
+            found = attributes(event.body, nl.NEIGHBOUR_HEADER.size)
+            mac = found.get(nl.NDA_LLADDR, b"").hex(":")
+            known = self._gateway_macs.get((index, found.get(nl.NDA_DST, b"")), mac)
+            return bool(mac) and mac != known
+        if event.type in (nl.RTM_NEWLINK, nl.RTM_DELLINK):
+            return self._link_matters(event, self._devices[index])
+        return event.type in (nl.RTM_NEWADDR, nl.RTM_DELADDR)
 
-    def _nft_matters(self, event: Message | None) -> bool:
-        if event and f"{GUARD_TABLE}\0".encode() in event.body:
-            self._own_nft_port = event.sender  # nobody else can touch that table
-        elif event is None or (
-            event.sender != self._own_nft_port and f"{PIN_TABLE}\0".encode() in event.body
-        ):
-            self.pins_touched = True
+    def _link_matters(self, event: Message, known: Device) -> bool:
+        if event.body[0] != socket.AF_UNSPEC:  # a bridge's or IPv6's view of the device
+            return False
+        if event.type == nl.RTM_DELLINK or (known.carrier and not nl.has_carrier(event.body)):
+            self._wakeups.now()
+        # Wi-Fi sends one of these after each scan, without a group.
+        whole = nl.IFLA_GROUP in attributes(event.body, nl.LINK_HEADER.size)
+        return whole and nl.decode_device(event.body) != known
+
+    def _touches_pins(self, event: Message | None) -> bool:
+        if event is None:
             return True
-        return False
+        if f"{GUARD_TABLE}\0".encode() in event.body:
+            self._own_nft_port = event.sender  # nobody else can touch that table
+        return event.sender != self._own_nft_port and f"{PIN_TABLE}\0".encode() in event.body

@@ -72,6 +72,19 @@ def test_a_providers_resolver_that_serves_no_stranger(lab, drive):
     assert resolves(lab.lan, ISP_RESOLVER)
 
 
+def test_a_forwarders_resolver_is_found_by_its_queries(lab, drive):
+    serve_only_a(lab)
+    driver = drive(lab)
+    driver.use("a")
+    assert resolves(lab.client, ISP_RESOLVER)
+    driver.use("b")
+    assert resolves(lab.client, ISP_RESOLVER)
+    lab.blackhole("a")
+    driver.use("b", a=Flows.WAIT)
+    wait_for(lambda: f"daddr {ISP_RESOLVER} dnat" in lab.client.run("nft list ruleset"))
+    assert resolves(lab.client, ISP_RESOLVER)
+
+
 def test_a_public_resolver_is_left_alone(lab, drive):
     driver = drive(lab)
     driver.resolvers = dict.fromkeys("ab", (ISP_RESOLVER,))

@@ -1,0 +1,67 @@
+"""OpenVPN and NetworkManager tie a VPN to one link, with a host route to its server."""
+
+from collections.abc import Collection
+
+from netselectd.core.plan import Flows
+from netselectd.kernel.intent import FAILING, Intent
+from netselectd.kernel.main_table import MainTable
+from netselectd.kernel.records import Route
+from netselectd.kernel.survey import Survey
+
+
+class HostRoutes:
+    def __init__(self, main: MainTable) -> None:
+        self._main = main
+        self._tied: set[Route] = set()  # those that go through an uplink's gateway
+        self._lost: set[Route] = set()  # they went with their link, and a tunnel still needs them
+
+    @property
+    def devices(self) -> Collection[int]:
+        return {route.index for route in self._tied}
+
+    def detours(self, intent: Intent) -> set[str]:
+        """The destinations that must take the chosen link, whatever their route says."""
+        self._follow(intent)
+        routes = [route for route in self._tied | self._lost if route.family in intent.chosen]
+        stranded = self._lost | {route for route in self._tied if _is_stranded(route, intent)}
+        served = {route.host for route in intent.survey.host_routes if route not in stranded}
+        return {route.host for route in routes if route.host and route.host not in served}
+
+    def _follow(self, intent: Intent) -> None:
+        survey = intent.survey
+        gateways = {
+            (link.index, route.gateway)
+            for link in [*survey.links, *intent.departed]
+            for route in link.routes.values()
+        }
+        gone = {route for route in self._tied if _went_with_its_link(route, survey)}
+        for route in gone:
+            self._main.forget_host_route(route)
+        self._tied = {
+            route
+            for route in survey.host_routes
+            if route not in gone
+            and (route in self._tied or (route.index, route.gateway) in gateways)
+        }
+        renewed = {route.host for route in self._tied}
+        self._lost = {
+            route
+            for route in self._lost | gone
+            if route.family in intent.tunnelled and route.host not in renewed
+        }
+
+
+def _went_with_its_link(route: Route, survey: Survey) -> bool:
+    if route not in survey.host_routes:  # a manager clears the routes of a link without carrier
+        return not survey.has_carrier(route.index)
+    addresses = survey.addresses.get(route.index, ())
+    usable = any(address.family == route.family for address in addresses)
+    return not (usable and survey.devices[route.index].up)
+
+
+def _is_stranded(route: Route, intent: Intent) -> bool:
+    link = intent.survey.link_at(route.index)
+    if link is None:  # the VPN has replaced its default route
+        return not intent.survey.has_carrier(route.index)
+    flows = intent.flows(link, route.family)
+    return flows in FAILING or (flows is Flows.TRIM and route.family in intent.tunnelled)
