@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
+from netselectd.core.endpoints import PUBLIC_PROBE_URL
 from netselectd.core.engine_settings import EngineSettings, matches
 from netselectd.export.settings import ControlSettings, HookSettings, MetricsSettings, MqttSettings
 from netselectd.settings import AbsolutePath, Duration, Rate, Section, Share, Size, setting
 from netselectd.toml_file import DEFAULT_RUNTIME_DIR
 from netselectd.units import format_duration
 
-PUBLIC_PROBE_URL = "https://speed.cloudflare.com/__down?bytes={bytes}"
 # A socket's path holds 107 bytes, and the control socket's own name needs some of them.
 _LONGEST_RUNTIME_DIR = 94
 

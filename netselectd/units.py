@@ -183,3 +183,7 @@ def format_duration(seconds: float) -> str:
 
 def format_share(share: float) -> str:
     return f"{round(share * 100, 1):g}%"
+
+
+def format_family(family: str) -> str:
+    return family.replace("ip", "IP")

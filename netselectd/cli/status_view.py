@@ -6,7 +6,7 @@ from typing import Any
 
 from netselectd.cli.terminal import paint, table
 from netselectd.core.links import Reason
-from netselectd.units import format_duration, format_rate, format_share, format_size
+from netselectd.units import format_duration, format_family, format_rate, format_share, format_size
 
 Document = dict[str, Any]
 
@@ -127,11 +127,7 @@ def _state(up: dict[str, bool]) -> str:
     failed = [family for family, is_up in up.items() if not is_up]
     if len(failed) == len(up):
         return "down"
-    return f"{family_name(failed[0])} down" if failed else "up"
-
-
-def family_name(family: str) -> str:
-    return family.replace("ip", "IP")
+    return f"{format_family(failed[0])} down" if failed else "up"
 
 
 def _measured(value: float | None, show: Callable[[float], str]) -> str:
@@ -156,7 +152,7 @@ def _path_notes(status: Document) -> Iterator[str]:
     elsewhere: dict[str | None, list[str]] = {}
     for family in sorted({*status["paths"], *families}):
         if (device := status["paths"].get(family)) != active:
-            elsewhere.setdefault(device, []).append(family_name(family))
+            elsewhere.setdefault(device, []).append(format_family(family))
     for device, names in elsewhere.items():
         traffic = f"New {' and '.join(names)} connections"
         if device is None:

@@ -20,7 +20,7 @@ from netselectd.kernel.survey import Survey, within
 
 _GLOBAL_IPV6 = IPv6Network("2000::/3")
 _NFT_FAMILIES = {"ip": {Family.IPV4}, "ip6": {Family.IPV6}, "inet": set(Family)}
-_SOURCE_NAT = r"\bmasquerade\b|\bsnat (ip6? )?(prefix )?to\b|\b(MASQUERADE|SNAT|NETMAP)\b"
+_SOURCE_NAT = r"\bmasquerade\b|\bsnat (ip6? )?(prefix )?to\b|MASQUERADE|SNAT|NETMAP"
 
 
 @dataclass(frozen=True)
@@ -134,7 +134,7 @@ class FirewallFacts:
 
 def read_firewall() -> FirewallFacts:
     """Takes CAP_NET_ADMIN."""
-    # As text, because the JSON output of nft 1.0.6 fails on a table with an owner, like ours.
+    # As text, because the JSON output of nft 1.0.6 can break off at a table with an owner.
     with closing(Nft()) as nft:
         try:
             ruleset = nft.run("list ruleset")

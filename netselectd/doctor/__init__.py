@@ -1,0 +1,1 @@
+"""What `netselectd doctor` looks at. Nothing here changes the host."""

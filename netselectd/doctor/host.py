@@ -1,0 +1,155 @@
+"""What in the host's routing, firewall and other programs would get in the daemon's way."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from netselectd.core.links import Family, Kind, Uplink
+from netselectd.doctor.finding import Finding, note, problem, warning
+from netselectd.kernel.diagnosis import FirewallFacts, RoutingFacts
+from netselectd.toml_syntax import spell_key
+from netselectd.units import format_family
+
+_SELECTORS = ("lsm", "foolsm", "mwan3track")
+_CONNECTIVITY_PENALTY = 20_000  # what NetworkManager adds to the metric of a link that it doubts
+
+
+def rival_programs() -> Iterator[Finding]:
+    running = {
+        process.info["name"]
+        for process in psutil.process_iter(["name"])
+        if process.info["name"] in _SELECTORS and _shares_our_network(process.pid)
+    }
+    for name in sorted(running):
+        yield problem(
+            f"{name} is running, and also chooses the uplink.",
+            "Stop it and disable its service: two selectors undo each other's work.",
+        )
+
+
+def _shares_our_network(pid: int) -> bool:
+    with suppress(OSError):  # it has gone, or is not ours to look at
+        return Path(f"/proc/{pid}/ns/net").samefile("/proc/self/ns/net")
+    return psutil.pid_exists(pid)
+
+
+def uplink_findings(uplinks: Sequence[Uplink], routing: RoutingFacts) -> Iterator[Finding]:
+    if len(uplinks) < 2:
+        yield (note if uplinks else warning)(
+            "There is only one uplink." if uplinks else "There is no uplink.",
+            "Each link needs an address and a default route, with a metric of its own.",
+        )
+    for name, kind in routing.passed_over.items():
+        if kind in (Kind.TUNNEL, Kind.PPP):
+            yield note(
+                f"{name} has a default route, but is a {kind} device and so is taken for a VPN.",
+                f"If it is a modem or PPPoE, set uplink = true in [{spell_key(('links', name))}].",
+            )
+        else:
+            yield note(
+                f"{name} has a default route, but is not an uplink.",
+                "If it should be, check that it has an address and that uplink is not false.",
+            )
+    for link in uplinks:
+        if link.metric >= _CONNECTIVITY_PENALTY:
+            yield note(
+                f"{link.name} has route metric {link.metric}, which looks like the penalty of "
+                "NetworkManager's connectivity check.",
+                "netselectd judges the link for itself, but the priority policy follows metrics: "
+                "with that policy, set engine.order.",
+            )
+
+
+def routing_findings(
+    uplinks: Sequence[Uplink], routing: RoutingFacts, paths: Mapping[Family, str]
+) -> Iterator[Finding]:
+    for family in routing.stands_down:
+        yield warning(
+            f"The best {format_family(family)} default route outranks another gateway on the "
+            "same device, as a VPN box's would, so netselectd leaves that family alone.",
+            "If neither is a VPN box, remove the spare default route.",
+        )
+    if routing.strict_rp_filter and len(uplinks) > 1:
+        yield note(
+            f"rp_filter is strict on {', '.join(routing.strict_rp_filter)}, which drops the "
+            "answers that a standby link gets. The daemon loosens it while it runs.",
+            "If something keeps setting it back, set net.ipv4.conf.all.rp_filter=2.",
+        )
+    for name, group in routing.foreign_groups.items():
+        yield note(
+            f"{name} is in link group {group}. The daemon keeps that group and steers by it.",
+            "Keep VPN devices out of the group, or their default routes may be passed over.",
+        )
+    for name in routing.in_our_group:
+        yield problem(
+            f"{name} is not an uplink, but is in the link group that marks one. Its default "
+            "route would be passed over.",
+            "Give it another group, with `ip link set dev NAME group default`.",
+        )
+    tunnels = sorted(set(paths.values()) - {link.name for link in uplinks})
+    if tunnels:
+        yield note(
+            f"New connections go through {', '.join(tunnels)}, which takes precedence.",
+            "That is right for a VPN: netselectd then chooses only the link under it. Probes and "
+            "checks go outside the tunnel.",
+        )
+        for host, name in routing.host_routes.items():
+            yield note(
+                f"A host route ties {host} to {name}. If that is the VPN's server, the tunnel "
+                f"follows a failover, but stays on {name} when another link is merely faster.",
+                "To move it then too, restart the VPN from hooks.on_switch.",
+            )
+
+
+def filtered_families(routing: RoutingFacts, firewall: FirewallFacts | None) -> set[Family]:
+    """Those under a strict reverse-path filter of either sort."""
+    families = {Family.IPV4} if routing.strict_rp_filter else set()
+    for table in firewall.tables if firewall else ():
+        if table.filters_reverse_path:
+            families |= table.families
+    return families
+
+
+def firewall_findings(
+    uplinks: Sequence[Uplink], routing: RoutingFacts, firewall: FirewallFacts
+) -> Iterator[Finding]:
+    for table in firewall.tables:
+        names = [link.name for link in uplinks if table.families & link.paths.keys()]
+        if len(names) < 2:
+            continue
+        if table.filters_reverse_path:
+            yield warning(
+                f"nftables table {table.name} has a strict reverse-path filter, which can drop "
+                "what arrives on a standby link.",
+                "Take `. iif` out of its fib rule. With firewalld, set IPv6_rpfilter=loose (or no, "
+                "if it is too old for that) in /etc/firewalld/firewalld.conf.",
+            )
+        if not table.families & routing.forwards:
+            continue
+        if table.drops_forwarded and (missing := table.not_let_out(names)):
+            yield warning(
+                f"nftables table {table.name} drops forwarded traffic by default, and names some "
+                f"uplinks but not {', '.join(missing)}.",
+                "Accept the LAN's traffic to every uplink, or it will stop at a switch.",
+            )
+        elif table.drops_forwarded:
+            yield note(
+                f"nftables table {table.name} drops forwarded traffic by default, like Docker.",
+                "If this host routes for a LAN or for guests, accept them on every uplink.",
+            )
+        if missing := table.not_translated(names):
+            yield warning(
+                f"nftables table {table.name} has NAT for some uplinks but not "
+                f"{', '.join(missing)}.",
+                "Masquerade on every uplink, or the LAN will lose the internet at a switch.",
+            )
+    has_nat66 = any(table.translates and Family.IPV6 in table.families for table in firewall.tables)
+    is_routed = Family.IPV6 in routing.forwards and routing.ipv6_lans and not has_nat66
+    if is_routed and len(uplinks) > 1:
+        yield warning(
+            f"The IPv6 prefix on {', '.join(routing.ipv6_lans)} is routed without NAT. Only its "
+            "own ISP will carry it, so the LAN's IPv6 cannot move to another link.",
+            "Masquerade IPv6 on the uplinks, or withdraw the prefix from hooks.on_state.",
+        )
