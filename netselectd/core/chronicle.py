@@ -29,6 +29,13 @@ class Chronicle:
         self, handoff: Handoff | None, reasons: Mapping[str, Reason], unix_time: float
     ) -> list[Notice]:
         notices: list[Notice] = []
+        if reasons != self.reasons:
+            notices += [
+                ReasonChanged(unix_time, name, self.reasons.get(name), reasons.get(name))
+                for name in {**self.reasons, **reasons}
+                if self.reasons.get(name) != reasons.get(name)
+            ]
+            self.reasons = reasons
         if handoff:
             notices.append(handoff)
             self.handoffs.append(handoff)
@@ -38,13 +45,6 @@ class Chronicle:
                 if len(self.counts) > 400:
                     kept = {k: n for k, n in self.counts.items() if {*k[:2]} <= reasons.keys()}
                     self.counts = Counter(kept)
-        if reasons != self.reasons:
-            notices += [
-                ReasonChanged(unix_time, name, self.reasons.get(name), reasons.get(name))
-                for name in {**self.reasons, **reasons}
-                if self.reasons.get(name) != reasons.get(name)
-            ]
-            self.reasons = reasons
         return notices
 
     def wants_moment(self, unix_time: float) -> bool:

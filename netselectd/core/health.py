@@ -21,7 +21,7 @@ from netselectd.core.round_trips import RoundTrips
 
 BLIND_RETRY = 60.0  # where checks are blocked, only traffic can show that a path is back
 SURVEY_GAP = 0.2  # between the quick checks that measure loss
-FIRST_SURVEY = 20
+FIRST_SURVEY, SURVEY_AFTER_LOSS = 30, 15
 FIRST_TIMEOUT = 0.8
 
 
@@ -250,7 +250,7 @@ class Health:
     def _accept_answer(self, check: Check, now: float) -> None:
         inquiry, self._inquiry = self._inquiry, None
         if inquiry and inquiry.rounds_sent > 1 and self.pace is not Pace.COSTLY:
-            self._survey_left = max(self._survey_left, 5)  # that may have been loss: look closer
+            self._survey_left = max(self._survey_left, SURVEY_AFTER_LOSS)
         if inquiry or self.failing:
             keys = [(known.method, known.target) for known in self._checks]
             if (check.method, check.target) in keys:

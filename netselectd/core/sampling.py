@@ -86,7 +86,9 @@ class Sampling:
         self.probing, link.probed_at = link, now
         limit = probe_limit(self._settings, metered=link.metered)
         families = link.working_families() or tuple(link.health)
-        return Probe(link.name, families, url, limit, with_user_traffic=link.traffic.shared(now))
+        return Probe(
+            link.name, families, url, limit, with_user_traffic=not link.traffic.busy_nearby
+        )
 
     def finish(self, result: ProbeResult, now: float, *, link_is_gone: bool) -> ProbeResult:
         link, self.probing = self.probing, None

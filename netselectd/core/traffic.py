@@ -41,8 +41,8 @@ class Traffic:
     def __init__(self) -> None:
         self.rate = 0.0  # received from beyond the subnet
         self.wants_probe = False
+        self.busy_nearby = False  # so a probe must not count the device's other bytes as the link's
         self._loaded_until = -math.inf
-        self._mostly_nearby = False
         self._plateau = 0.0
         self._plateau_since = math.inf
         self._unqueued_seconds = 0.0
@@ -52,10 +52,6 @@ class Traffic:
     def loaded(self, now: float) -> bool:
         return now < self._loaded_until
 
-    def shared(self, now: float) -> bool:
-        """Whether a probe must count the device's other bytes, as the user's share of the link."""
-        return self.loaded(now) and not self._mostly_nearby
-
     def read(
         self, reading: Reading, estimate: float | None, now: float, *, queued: bool
     ) -> Meaning:
@@ -63,7 +59,9 @@ class Traffic:
         if reading.seconds < SHORTEST_READING:
             return Meaning.NOTHING
         was_loaded = self.loaded(now)
-        self.rate = 8 * reading.received / reading.seconds * (1 - reading.nearby_share)
+        received = 8 * reading.received / reading.seconds
+        self.rate = received * (1 - reading.nearby_share)
+        self.busy_nearby = received - self.rate > LOADED_RATE
         upload = 8 * reading.sent / reading.seconds
         struggling = was_loaded and queued and self.rate > TRICKLE_RATE
         if max(self.rate, upload) > LOADED_RATE or struggling:
@@ -75,8 +73,7 @@ class Traffic:
         self._unqueued_seconds = unqueued if queued else unqueued + reading.seconds
         self.wants_probe = False
 
-        self._mostly_nearby = reading.nearby_share > 0.1
-        if self._mostly_nearby or reading.seconds > LONGEST_READING:
+        if reading.nearby_share > 0.1 or reading.seconds > LONGEST_READING:
             return Meaning.NOTHING
         if not self.loaded(now) or self.rate < TRICKLE_RATE or upload > self.rate:
             return Meaning.LOWER_BOUND

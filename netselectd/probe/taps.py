@@ -36,9 +36,11 @@ _NEVER_ROUTED: dict[Family, tuple[IPv4Network | IPv6Network, ...]] = {
 }
 _MOST_SUBNETS = 8  # a jump reaches 255 instructions
 
+_libc = ctypes.CDLL(None, use_errno=True)
+
 
 class Tap:
-    def __init__(self, device: str, ethertype: int, program: Program) -> None:
+    def __init__(self, index: int, ethertype: int, program: Program) -> None:
         self._socket = socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, 0)
         try:
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 0)
@@ -46,7 +48,10 @@ class Tap:
             code = ctypes.create_string_buffer(instructions)
             described = struct.pack("HP", len(instructions) // 8, ctypes.addressof(code))
             self._socket.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, described)
-            self._socket.bind((device, ethertype))
+            # By index: Python binds by name only, and refuses one that is not UTF-8.
+            address = struct.pack("HHi12x", socket.AF_PACKET, socket.htons(ethertype), index)
+            if _libc.bind(self.fileno(), address, len(address)):
+                raise OSError(ctypes.get_errno(), "cannot bind to the device")
         except OSError:
             self.close()
             raise
@@ -88,7 +93,7 @@ def sent_tap(link: Uplink, family: Family) -> Tap:
         (_EQUALS, OWN_MARK, _IGNORE, _NEXT),
         *_if_nearby(link, family, _DESTINATION_AT[family], _IGNORE),
     ]
-    return Tap(link.name, _ANY_ETHERTYPE, program)
+    return Tap(link.index, _ANY_ETHERTYPE, program)
 
 
 def heard_tap(link: Uplink, family: Family) -> Tap:
@@ -113,13 +118,13 @@ def heard_tap(link: Uplink, family: Family) -> Tap:
         (_HEADER_HALF, 4),
         (_EQUALS, OWN_ECHO_ID, _IGNORE, _COUNT),
     ]
-    return Tap(link.name, _ETHERTYPE[family], program)
+    return Tap(link.index, _ETHERTYPE[family], program)
 
 
 def nearby_tap(link: Uplink, family: Family) -> Tap:
     """Packets from the subnet, such as a copy from a file server, which say nothing of the link."""
     program = [*_if_nearby(link, family, _SOURCE_AT[family], _COUNT), (_RETURN, 0)]
-    return Tap(link.name, _ETHERTYPE[family], program)
+    return Tap(link.index, _ETHERTYPE[family], program)
 
 
 def _require(field: int, value: int) -> list[Instruction]:

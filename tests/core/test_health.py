@@ -151,8 +151,15 @@ def test_checks_on_an_idle_link_stay_under_half_a_megabyte_an_hour(trouble):
 
 
 FAULTS = st.sampled_from(
-    [("dead", BOTH), ("dead", {IPV6}), ("dead", set()), ("carrier", False), ("carrier", True)]
-    + [("portal", True), ("portal", False)]
+    [
+        ("dead", BOTH),
+        ("dead", {IPV6}),
+        ("dead", set()),
+        ("carrier", False),
+        ("carrier", True),
+        ("portal", True),
+        ("portal", False),
+    ]
 )
 
 

@@ -22,6 +22,7 @@ def settle(lab, daemon, name):
 
     wait_for(all_answer, what="every link to answer")
     becomes(daemon, name, "active")
+    wait_for(lambda: "found uplink" in daemon.log(), what="the first steering")
 
 
 def holds(condition, seconds):

@@ -133,7 +133,8 @@ def test_a_missing_capability_is_refused(make_lab, capability):
 
 def test_missing_nftables_is_refused(make_lab):
     lab = make_lab([Wire("a")])
-    hide = 'for f in $(command -v nft) /usr/lib/*/libnftables.so.1; do mount --bind /dev/null "$f"; done'
+    files = "$(command -v nft) /usr/lib/*/libnftables.so.1"
+    hide = f'for file in {files}; do mount --bind /dev/null "$file"; done'
     prefix = ["unshare", "--mount", "sh", "-c", f'{hide}; exec "$@"', "sh"]
     assert "nftables" in refusal(lab, prefix=prefix)
 

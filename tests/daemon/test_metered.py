@@ -39,7 +39,7 @@ def test_it_takes_over_from_a_slow_link_until_the_allowance_is_spent(make_lab):
 @pytest.mark.parametrize("behind_nat", [False, True])
 def test_after_a_failback_a_download_is_ended_and_a_call_is_spared(start, behind_nat):
     wires = [Wire("a"), Wire("m", rate=20e6)]
-    lab, daemon = start(wires, METERED + QUICK + 'metered.drain = "4s"', lan=True)
+    lab, _daemon = start(wires, METERED + QUICK + 'metered.drain = "4s"', lan=True)
     origin = lab.lan if behind_nat else None
     lab.blackhole("a")
     uses(lab, "m")
@@ -53,7 +53,7 @@ def test_after_a_failback_a_download_is_ended_and_a_call_is_spared(start, behind
 
 def test_slow_flows_are_moved_on_a_deadline(start):
     timing = 'metered.drain = "1s"\nmetered.spare_for = "2s"'
-    lab, daemon = start([Wire("a"), Wire("m")], METERED + QUICK + timing)
+    lab, _daemon = start([Wire("a"), Wire("m")], METERED + QUICK + timing)
     lab.blackhole("a")
     uses(lab, "m")
     keepalive = lab.flow()
@@ -91,11 +91,9 @@ def test_the_monthly_cap_holds_and_survives_a_restart(start, at_cap):
     uses(lab, "a")
 
 
-def test_the_metered_flag_follows_the_device_through_a_swap_of_names(start):
-    lab, first = start([Wire("a"), Wire("b")])
-    first.stop()
-    mac = lab.client.run("cat /sys/class/net/a/address").strip()
-    identity = next(word for word in first.cli("doctor").stdout.split() if mac in word)
+def test_the_metered_flag_follows_the_device_through_a_swap_of_names(make_lab):
+    lab = make_lab([Wire("a"), Wire("b")])
+    identity = lab.client.run("cat /sys/class/net/a/address").strip()
     daemon = lab.start_daemon(f'links.modem.device = "{identity}"\nlinks.modem.metered = true')
     settle(lab, daemon, "b")
 
