@@ -59,10 +59,9 @@ class _Hooks:
                 await self._tell(self._waiting.take())
 
     async def _tell(self, notice: Notice) -> None:
-        program, snapshot = self._program_for(notice), self._source.snapshot()
-        if snapshot.dry_run:
-            log.info("dry run: would run the hook %s", program[0])
-        elif problem := await _run(program, _environment(notice, snapshot), self._settings.timeout):
+        program = self._program_for(notice)
+        environment = _environment(notice, self._source.snapshot())
+        if problem := await _run(program, environment, self._settings.timeout):
             log.warning("hook %s %s", program[0], problem)
 
     def _program_for(self, notice: Notice) -> Sequence[str]:

@@ -92,14 +92,6 @@ def test_a_stuck_hook_is_killed_with_its_children_and_the_next_runs(hook, output
     wait_for(lambda: has_ended(*written(output)))
 
 
-def test_a_dry_run_runs_no_hook(hook, source, output, caplog):
-    caplog.set_level("INFO")
-    source.current = replace(support.ORDINARY, dry_run=True)
-    hook("echo ran")(FAILOVER)
-    wait_for(lambda: "would run the hook /bin/sh" in caplog.text)
-    assert output.read_text() == ""
-
-
 def test_stopping_ends_a_running_hook(hook, output, exporters):
     hook("echo $$; exec sleep 600")(FAILOVER)
     (pid,) = written(output)
