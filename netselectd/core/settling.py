@@ -4,15 +4,20 @@ A level rate alone proves little: slow start has level stretches, and a slow ser
 ever. A full link also shows pressure. Packets queue or are lost, and arrive without a pause.
 """
 
+import math
+import statistics
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-SHORTEST_SPAN, SPAN_ROUND_TRIPS = 0.035, 0.8  # two spans in a row must agree
+SHORTEST_SPAN = 0.035  # two spans in a row must agree
+SHORT_SPAN, LONG_SPAN = 0.8, 1.25  # in round trips; slow start cannot look level over long ones
 FEWEST_ARRIVALS = 4  # in a span
 AGREEMENT = 0.12
 LEAST_QUEUE = 0.002  # TCP timestamps tick in milliseconds
+JITTER_SHARE, MOST_JITTER = 0.6, 0.03  # of the round trip, and in all: what may not be a queue
+STANDING_SHARE = 0.2  # of the round trip
 PAUSE_SHARE = 0.2  # a pause is typical if this share of the time goes in ones as long
 PATIENCE, PATIENCE_ROUND_TRIPS = 1.0, 16  # for a rate that will not settle
 STALL = 2.0
@@ -41,11 +46,13 @@ class Settling:
         self._readings: list[Reading] = []
         self._arrivals: list[Reading] = []  # the readings at which the total had grown
         self._heard_at = 0.0
+        self._least_round_trip = math.inf
 
     def add(self, reading: Reading) -> Verdict | None:
         """Take a reading, and give a verdict if the download can stop."""
         previous = self._readings[-1] if self._readings else None
         self._readings.append(reading)
+        self._least_round_trip = min(self._least_round_trip, reading.round_trip or math.inf)
         heard = previous is None or reading.own > previous.own
         if heard:
             self._heard_at = reading.at
@@ -53,16 +60,10 @@ class Settling:
             return None
         self._arrivals.append(reading)
 
-        span = max(SHORTEST_SPAN, SPAN_ROUND_TRIPS * self._idle_round_trip)
-        middle = self._span_before(len(self._arrivals) - 1, span)
-        # The first arrival can hold a shaper's whole burst, so it only ever starts the clock.
-        start = self._span_before(middle, span)
-        if start < 0:
-            return None
-        first, between = self._arrivals[start], self._arrivals[middle]
-        early, late = _rate(first, between), _rate(between, reading)
-        if abs(late - early) <= AGREEMENT * late and self._pressed_since(first):
-            return Verdict(_rate(first, reading), saturated=True)
+        for round_trips, beyond_doubt in ((SHORT_SPAN, True), (LONG_SPAN, False)):
+            first = self._level_since(max(SHORTEST_SPAN, round_trips * self._idle_round_trip))
+            if first and self._pressed_since(first, beyond_doubt):
+                return Verdict(_rate(first, reading), saturated=True)
         patience = max(PATIENCE, PATIENCE_ROUND_TRIPS * self._idle_round_trip)
         return self.conclude() if heard and reading.at - self._readings[0].at > patience else None
 
@@ -82,24 +83,49 @@ class Settling:
         lasted = last.at - first.at >= self._idle_round_trip
         return Verdict(_rate(first, last), saturated=lasted and self._pressed_since(first))
 
-    def _span_before(self, end: int, span: float) -> int:
+    def _level_since(self, span: float) -> Reading | None:
+        """Where the last two spans began, if the rate has held through them."""
+        end = len(self._arrivals) - 1
+        middle = self._span_before(end, span, FEWEST_ARRIVALS)
+        start = self._span_before(middle, span, FEWEST_ARRIVALS)
+        if start < 0:
+            return None
+        first, between, last = (self._arrivals[index] for index in (start, middle, end))
+        early, late = _rate(first, between), _rate(between, last)
+        # A rise cut off by a shaper whose burst has run out gives equal spans too.
+        latest = _rate(self._arrivals[self._span_before(end, span / 2, FEWEST_ARRIVALS // 2)], last)
+        is_level = max(abs(early - late), abs(latest - late) / 2) <= AGREEMENT * late
+        return first if is_level else None
+
+    def _span_before(self, end: int, span: float, arrivals: int) -> int:
         """The index of the arrival that starts a span. Negative if there is not a whole one."""
         if end < 0:
             return end
         by_time = bisect_right(self._arrivals, self._arrivals[end].at - span, key=lambda r: r.at)
-        return min(by_time - 1, end - FEWEST_ARRIVALS)
+        return min(by_time - 1, end - arrivals)
 
-    def _pressed_since(self, first: Reading) -> bool:
+    def _pressed_since(self, first: Reading, beyond_doubt: bool = False) -> bool:
         readings = self._readings[bisect_right(self._readings, first.at, key=lambda r: r.at) - 1 :]
-        link_pause = _typical_pause(readings, lambda r: r.total)
+        last, idle = readings[-1], self._idle_round_trip
+        pause = _typical_pause(readings, lambda r: r.total)
         # A server that has more to send is never quiet for much longer than a round trip.
-        if _typical_pause(readings, lambda r: r.own) > 1.5 * self._idle_round_trip + 2 * link_pause:
+        if _typical_pause(readings, lambda r: r.own) > 1.5 * idle + 2 * pause:
             return False
-        queue = max(r.round_trip for r in readings) - self._idle_round_trip
-        return queue > LEAST_QUEUE + 2 * link_pause or (
-            readings[-1].out_of_order > first.out_of_order
-            and link_pause < max(self._idle_round_trip, SHORTEST_SPAN) / 2
-        )
+        if last.out_of_order > first.out_of_order and pause < max(idle, SHORTEST_SPAN) / 2:
+            return True
+
+        least_queue = LEAST_QUEUE + 2 * pause
+        peak = max(r.round_trip for r in readings) - idle
+        # Other traffic fills in a slow server's pauses, so their absence says less.
+        if last.own - first.own < 0.8 * (last.total - first.total):
+            return peak > max(least_queue, min(JITTER_SHARE * idle, MOST_JITTER))
+        if peak > max(least_queue, JITTER_SHARE * idle):
+            return True
+        # A queue as short as jitter must stand, also above the best that the data has seen:
+        # the handshake is one sample, and may have been a lucky one.
+        usual = statistics.median(r.round_trip for r in readings)
+        standing = usual - max(idle, self._least_round_trip)
+        return not beyond_doubt and standing > max(least_queue, STANDING_SHARE * idle)
 
 
 def _rate(first: Reading, last: Reading) -> float:

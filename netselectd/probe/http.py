@@ -51,7 +51,7 @@ def describe(error: BaseException) -> str:
 
 
 @cache
-def _tls_context() -> ssl.SSLContext:
+def tls_context() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
@@ -86,7 +86,7 @@ class Exchange(AsyncExitStack):
         async with asyncio.timeout(_RESPONSE_TIMEOUT):
             self._reader, writer = await asyncio.open_connection(
                 sock=sock.dup(),
-                ssl=_tls_context() if secure else None,
+                ssl=tls_context() if secure else None,
                 server_hostname=parts.hostname if secure else None,
                 limit=_READ_SIZE,
             )

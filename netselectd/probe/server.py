@@ -57,7 +57,8 @@ class WebServer:
 
     async def __call__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         # Probes hang up as soon as they know enough, and TCP checks before they say a word.
-        with closing(writer), suppress(OSError, h11.RemoteProtocolError):
+        # Python 3.11 prints a traceback for each handler that ends cancelled, as at a shutdown.
+        with closing(writer), suppress(OSError, h11.RemoteProtocolError, asyncio.CancelledError):
             if not self._places.locked():
                 async with self._places:
                     await self._answer(reader, writer)
