@@ -56,7 +56,7 @@ class Settling:
         heard = previous is None or reading.own > previous.own
         if heard:
             self._heard_at = reading.at
-        if previous and reading.total <= previous.total:
+        if previous and reading.total <= self._arrivals[-1].total:  # a counter can be reset
             return None
         self._arrivals.append(reading)
 

@@ -65,3 +65,10 @@ def test_a_server_that_pauses_never_seems_to_fill_the_link(pause, packets, round
 def test_silence_is_a_stall_and_not_a_rate():
     verdict, _ = watch(slow_start(10e6, 0.04, packets=20), 0.04)
     assert verdict is None
+
+
+def test_a_device_counter_that_is_reset_gives_no_rate():
+    settling = Settling(0.01)
+    for tick, total in enumerate([10**9, 0, PACKET]):
+        settling.add(Reading(tick, tick * PACKET, total, 0.01, 0))
+    assert settling.conclude() is None
