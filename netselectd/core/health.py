@@ -42,6 +42,11 @@ class Pace(Enum):
     COSTLY = 180.0, 120.0
 
 
+def _is_a_round_trip(check: Check, result: CheckResult) -> bool:
+    """A DNS answer includes the lookup, and the kernel repeats a lost SYN after a second."""
+    return check.method is Method.ICMP or (check.method is Method.TCP and result.seconds < 1)
+
+
 class Health:
     def __init__(
         self,
@@ -204,7 +209,7 @@ class Health:
                 self._firewalled = False
                 if fair:
                     self.round_trips.count(lost=False)
-                if check.method is not Method.DNS or self.round_trips.smoothed is None:
+                if _is_a_round_trip(check, result) or self.round_trips.smoothed is None:
                     self.round_trips.add(result.seconds, now, loaded=self.loaded)
                 self._accept_answer(check, now)
 
@@ -216,7 +221,8 @@ class Health:
             self._enter(State.CHECKS_BLOCKED, now)
         if self.cued(now):
             self._evidence.waiting_since = None
-            if (self._alarms if self.unanswered else self._hunches).take(1, now):
+            allowance = self._alarms if self.unanswered else self._hunches
+            if not self.in_doubt and allowance.take(1, now):
                 self.verify(now)
         if now >= self._routine_at:
             if self.failing:
@@ -224,7 +230,9 @@ class Health:
             self._inquire(now, timeout=None)
         if self._inquiry is None:
             return ()
-        checks = self._inquiry.advance(now, self.round_trips.expected)
+        trips = self.round_trips
+        expected = trips.expected_in_a_hurry if self.in_doubt else trips.expected
+        checks = self._inquiry.advance(now, expected)
         if self._inquiry.failed:
             self._judge(self._inquiry, now)
         return checks
@@ -317,7 +325,7 @@ class Health:
         in_use = self.pace in (Pace.LOADED, Pace.IN_USE)
         if waiting_since is None or not in_use or self.state is not State.UP:
             return math.inf
-        return waiting_since + max(TICK, self.round_trips.smoothed or 0) + TICK / 10
+        return waiting_since + max(TICK, self.round_trips.latency or 0) + TICK / 10
 
     @property
     def _down_at(self) -> float:

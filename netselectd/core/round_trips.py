@@ -45,6 +45,12 @@ class RoundTrips:
     def loss(self) -> float | None:
         return sum(self._lost) / len(self._lost) if self._lost else None
 
+    @property
+    def expected_in_a_hurry(self) -> float:
+        """As `expected`, but a few stragglers from the last outage cannot drag out the next."""
+        standing_delay = min((seconds for _, seconds in self._recent), default=FIRST_GUESS)
+        return min(self.expected, max(0.2, 2 * (self.latency or 0), 2 * standing_delay))
+
     def queued_since(self, since: float, still_waiting: float) -> bool:
         """Whether every answer since then met a queue. With none, the wait so far stands in."""
         recent = (seconds for at, seconds in self._recent if at >= since)

@@ -32,6 +32,17 @@ def test_a_dead_link_in_use_is_left_within_a_second(rtt, limit, seed):
     assert world.time_to("b") < limit
 
 
+def test_late_answers_from_one_outage_do_not_slow_the_next_failover():
+    world, a, _ = settled()
+    a.rtt = 2.5
+    world.time_to("b")
+    world.run(3)
+    a.rtt = 0.02
+    world.time_to("a")
+    a.dead = BOTH
+    assert world.time_to("b") < 1
+
+
 def test_a_portal_is_left_within_a_second_and_ends_nothing():
     world, a, _ = settled()
     a.portal = True

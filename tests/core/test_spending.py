@@ -16,9 +16,11 @@ def lte(**options):
     return Net("m", kind=Kind.CELLULAR, rtt=0.05, **options)
 
 
-def test_an_idle_host_spends_under_50_mb_a_day():
-    world = World(Net("a", 100e6), Net("b", 90e6), Net("c", 20e6))
+@pytest.mark.parametrize("first", [{"rate": 100e6}, {"rate": 900e6, "saturates": False}])
+def test_an_idle_host_spends_under_50_mb_a_day(first):
+    world = World(Net("c", 20e6), Net("b", 60e6), Net("a", **first))
     world.run(DAY)
+    assert world.active == "a"
     assert sum(net.own.total() for net in world.nets.values()) < 50e6
 
 

@@ -55,6 +55,7 @@ class Net:
     dead: set = field(default_factory=set)  # families
     filtered: set = field(default_factory=set)  # methods that get no answer
     firewalled: set = field(default_factory=set)  # methods that the host refuses to send
+    saturates: bool = True  # if not, a probe gives only a lower bound
     counter: float = 0
     unread: float = 0
     own: Counter = field(default_factory=Counter)
@@ -116,6 +117,12 @@ class World:
         self.selector.handle_uplinks(uplinks, self.now, self.unix_time)
         self._step()
 
+    def attach(self, *nets):
+        """These are now the host's links."""
+        self._read()
+        self.nets = {net.name: net for net in nets}
+        self.refresh()
+
     def demand(self, rate):
         """The user fetches this much over IPv4, on the chosen link."""
         self._demand = rate
@@ -125,7 +132,7 @@ class World:
 
     def suspend(self, seconds):
         self.now += seconds
-        self._step()
+        self.refresh()
 
     def run(self, seconds, until=None):
         """Returns how long it ran."""
@@ -182,7 +189,7 @@ class World:
                 if net.passes(action.families[0]) and not net.portal:
                     rate = net.rate * self.random.gauss(1, 0.04)
                     size = int(min(action.max_bytes, net.rate / 8 * 0.25))
-                    result = ProbeResult(action.url, rate, True, size)
+                    result = ProbeResult(action.url, rate, net.saturates, size)
                 self.probe_times.append(self.now)
                 self._spend(net, "throughput", result.bytes)
                 self._after(0.4, lambda: self.selector.handle_probe(result, self.now))
@@ -215,7 +222,7 @@ class World:
             return
         self._after(TICK, self._tick)
         if net := self.nets.get(self.plan.routes.get(IPV4)):
-            answered = net.passes(IPV4) and not net.portal
+            answered = net.passes(IPV4) and not net.portal and net.rtt < 2
             size = min(self._demand, net.rate) / 8 * TICK if answered else 0
             net.counter += size
             net.unread += size
