@@ -20,7 +20,7 @@ class Discovery:
     ) -> None:
         """`slots` are those that an earlier daemon gave out, by device index."""
         self._reader, self._main, self._admit, self._slots = reader, main, admit, slots
-        self._natures: dict[int, tuple[Kind, str]] = {}
+        self._natures: dict[int, tuple[str, Kind, str]] = {}
         self._gateway_macs: dict[int, tuple[str, str]] = {}
 
     def survey(self, also: Collection[int]) -> Survey:
@@ -50,11 +50,12 @@ class Discovery:
             for family in Family
             if family in routes and (path := _path(routes[family], addresses))
         }
-        if not paths or not device.up:
+        if not paths or not device.up or "\N{REPLACEMENT CHARACTER}" in device.name:
             return None
-        if device.index not in self._natures:
-            self._natures[device.index] = kind_of(device), identity_of(device)
-        kind, identity = self._natures[device.index]
+        # sysfs goes by name, so what we read there just as udev renamed the device was wrong.
+        if self._natures.get(device.index, ("",))[0] != device.name:
+            self._natures[device.index] = device.name, kind_of(device), identity_of(device)
+        _, kind, identity = self._natures[device.index]
         admitted = self._admit(device.name, identity, kind)
         if admitted is None:
             admitted = _is_uplink_by_default(device, kind, paths)

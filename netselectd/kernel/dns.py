@@ -10,8 +10,8 @@ from netselectd.core.links import Family, Uplink
 from netselectd.kernel.intent import FAILING, Intent
 from netselectd.kernel.marks import OWN_MARK, pin_mark
 from netselectd.kernel.resolver_trials import Trials, Verdict
-from netselectd.kernel.ruleset import IP, Line, any_of, any_subnet, refuse
 from netselectd.kernel.survey import LINK_LOCAL, Link, within
+from netselectd.kernel.tables import IP, Line, any_of, any_subnet, refuse
 from netselectd.probe.via import family_of
 
 LOOKUP = f"meta l4proto {{ tcp, udp }} th dport 53 meta mark != {OWN_MARK}"

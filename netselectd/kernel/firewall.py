@@ -3,10 +3,11 @@
 import logging
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from netselectd.core.links import Family
 from netselectd.kernel.nft import GUARD_TABLE, PIN_TABLE, Nft, NftError, deletion
-from netselectd.kernel.ruleset import Line, render
+from netselectd.kernel.tables import Line, Table, assemble
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +17,8 @@ OWNED = "flags owner;"
 class Firewall:
     def __init__(self, nft: Nft) -> None:
         self._nft = nft
-        self._written: dict[str, str] = {}
+        self._written: dict[str, Table] = {}
+        self._refused: dict[str, Table] = {}
 
     def distrust_pins(self) -> None:
         self._written.pop(PIN_TABLE, None)
@@ -30,17 +32,36 @@ class Firewall:
         return re.findall(r"([0-9a-f.:]+) (?:timeout \w+ )?expires", listing)
 
     def reconcile(self, pins: Iterable[Line], guards: Iterable[Line]) -> None:
-        self._write(GUARD_TABLE, OWNED, render(guards))
-        self._write(PIN_TABLE, "", render(pins))
+        self._write(GUARD_TABLE, OWNED, assemble(guards))
+        self._write(PIN_TABLE, "", assemble(pins))
 
-    def _write(self, table: str, flags: str, content: str) -> None:
-        if self._written.get(table) == content:
+    def _write(self, name: str, flags: str, table: Table) -> None:
+        if self._refused.get(name) == table or self._written.get(name) == table:
             return
-        self._written[table] = content
         try:
-            self._nft.run(f"{deletion(table, flags)}table inet {table} {{ {flags}\n{content}}}\n")
+            self._nft.run(_script(name, flags, self._written.get(name), table))
+            self._written[name] = table
+            self._refused.pop(name, None)
         except NftError as error:
-            log.warning("nftables refused the table %s: %s", table, error)
-            if content:  # yesterday's blocks must not stay in force
-                self._write(table, flags, "")
-                self._written[table] = content
+            if self._written.pop(name, None) is not None:  # it was not as we left it
+                self._write(name, flags, table)
+                return
+            log.warning("nftables refused the table %s: %s", name, error)
+            self._refused[name] = table
+            with suppress(NftError):  # yesterday's blocks must not stay in force
+                self._nft.run(deletion(name, flags))
+
+
+def _script(name: str, flags: str, old: Table | None, new: Table) -> str:
+    """Changes only the parts that differ. That is quicker, and sets keep what they have learned."""
+    script = deletion(name, flags) if old is None else ""
+    old = old or {}
+    stale = [part for part, text in old.items() if new.get(part) != text]
+    script += "".join(f"flush {kind} inet {name} {part}\n" for kind, part in stale)
+    script += "".join(f"delete {k} inet {name} {p}\n" for k, p in stale if (k, p) not in new)
+    parts = (
+        f"{k} {p} {{\n{text}\n}}\n"
+        for (k, p), text in new.items()
+        if k == "set" or old.get((k, p)) != text
+    )
+    return f"{script}table inet {name} {{ {flags}\n{''.join(parts)}}}\n"

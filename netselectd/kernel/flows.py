@@ -5,7 +5,7 @@ import errno
 import logging
 import socket
 import struct
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 from netselectd.kernel.marks import OWN_MARK
@@ -19,7 +19,6 @@ from netselectd.kernel.netlink import (
     long_dump,
 )
 from netselectd.kernel.records import number, packed_ip, unpacked_ip
-from netselectd.kernel.survey import Subnet, within
 
 log = logging.getLogger(__name__)
 
@@ -35,25 +34,25 @@ CTA_TUPLE_IP, CTA_TUPLE_PROTO, CTA_PROTO_NUM, IPS_SRC_NAT = 1, 2, 1, 0x10
 # A program may have picked its source just before the route moved, and connect just after.
 SECOND_SWEEP_AFTER = 0.5
 
+Spares = Callable[[str], bool]  # given a peer's address
 
-async def end_flows(ips: Collection[str], nearby: Collection[Subnet], *, gone: bool) -> None:
-    """Spares peers in `nearby`. `gone` says that the addresses no longer exist."""
+
+async def end_flows(ips: Collection[str], spares: Spares, *, gone: bool) -> None:
+    """`gone` says that the addresses no longer exist."""
     ours = {packed_ip(ip) for ip in ips}
     for pause in (0, SECOND_SWEEP_AFTER):
         await asyncio.sleep(pause)
         try:
-            await _destroy_sockets(ours, nearby, spare_own=not gone)
+            await _destroy_sockets(ours, spares, spare_own=not gone)
         except OSError as error:
             log.warning("cannot end this host's connections: %s", error.strerror)
         try:
-            await _purge_nat(ours, nearby, spare_tcp=not gone)
+            await _purge_nat(ours, spares, spare_tcp=not gone)
         except OSError as error:
             log.warning("cannot end forwarded connections: %s", error.strerror)
 
 
-async def _destroy_sockets(
-    ours: set[bytes], nearby: Collection[Subnet], *, spare_own: bool
-) -> None:
+async def _destroy_sockets(ours: set[bytes], spares: Spares, *, spare_own: bool) -> None:
     with closing(Channel(NETLINK_SOCK_DIAG)) as channel:
         for family in (socket.AF_INET, socket.AF_INET6):
             for protocol in (socket.IPPROTO_TCP, socket.IPPROTO_UDP):
@@ -62,7 +61,7 @@ async def _destroy_sockets(
                     for body in batch:
                         _, identity = _DIAG_REPLY.unpack_from(body)
                         local, peer = (_socket_ip(family, identity[n : n + 16]) for n in (4, 20))
-                        if local not in ours or peer in ours or within(unpacked_ip(peer), nearby):
+                        if local not in ours or peer in ours or spares(unpacked_ip(peer)):
                             continue
                         mark = attributes(body, _DIAG_REPLY.size).get(INET_DIAG_MARK, b"")
                         if not (spare_own and number(mark) == OWN_MARK):
@@ -74,7 +73,7 @@ def _socket_ip(family: int, field: bytes) -> bytes:
     return field[:4] if family == socket.AF_INET else field.removeprefix(IPV4_MAPPED)
 
 
-async def _purge_nat(ours: set[bytes], nearby: Collection[Subnet], *, spare_tcp: bool) -> None:
+async def _purge_nat(ours: set[bytes], spares: Spares, *, spare_tcp: bool) -> None:
     """While its address exists a TCP entry stays, as nftables needs it to reset the client."""
     tcp = attribute(CTA_PROTO_NUM, bytes([socket.IPPROTO_TCP]))
     with closing(Channel(NETLINK_NETFILTER)) as channel:
@@ -88,7 +87,7 @@ async def _purge_nat(ours: set[bytes], nearby: Collection[Subnet], *, spare_tcp:
                     continue
                 peer, mapped = attributes(reply[CTA_TUPLE_IP]).values()
                 translated = int.from_bytes(entry[CTA_STATUS]) & IPS_SRC_NAT
-                if translated and mapped in ours and not within(unpacked_ip(peer), nearby):
+                if translated and mapped in ours and not spares(unpacked_ip(peer)):
                     key = attribute(CTA_TUPLE_ORIG | NLA_F_NESTED, entry[CTA_TUPLE_ORIG])
                     extra = (attribute(k, entry[k]) for k in (CTA_ID, CTA_ZONE) if k in entry)
                     _delete(channel, CT_DELETE, body[:4] + key + b"".join(extra))

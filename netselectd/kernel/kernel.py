@@ -14,16 +14,13 @@ from netselectd.kernel.discovery import Admit, Discovery
 from netselectd.kernel.layout import SELECTOR
 from netselectd.kernel.main_table import MainTable
 from netselectd.kernel.nft import Nft
-from netselectd.kernel.reader import Reader
+from netselectd.kernel.reader import FAR_AWAY, Reader
 from netselectd.kernel.routing import installed_routes
 from netselectd.kernel.steering import Steering
 from netselectd.kernel.survey import Survey
 from netselectd.kernel.wakeups import Wakeups
 from netselectd.kernel.watch import Watch
 from netselectd.kernel.writer import Writer
-
-# Addresses that stand for the internet when we ask for a route. Nothing is sent to them.
-FAR_AWAY = {Family.IPV4: "193.0.14.129", Family.IPV6: "2001:7fd::1"}
 
 
 @dataclass(frozen=True)

@@ -80,16 +80,14 @@ def block_rules(intent: Intent, family: Family, resolvers: Mapping[str, int]) ->
         # Without NAT66, a LAN's prefix belongs to one ISP, and the others drop it.
         yield Rule(family, Priority.ROUTED_LAN, MAIN_TABLE, mark=ROUTED_MARK)
 
-    ips = [ip for link in survey.links for ip in link.ips(family)]
     for link in survey.links:
         if family not in link.routes:
             continue
         table = SELECTOR + link.slot
         yield Rule(family, Priority.BOUND, table, oif=link.uplink.name)
         yield Rule(family, Priority.MARKED, table, mark=pin_mark(link.slot))
-        for ip in link.ips(family):
-            if ips.count(ip) == 1:  # an address on two links does not say which it means
-                yield Rule(family, Priority.SOURCE, table, source=_host(ip))
+    for ip, link in survey.owners(family).items():
+        yield Rule(family, Priority.SOURCE, SELECTOR + link.slot, source=_host(ip))
     for ip, slot in resolvers.items():
         if family_of(ip) == family:
             yield Rule(family, Priority.RESOLVERS, SELECTOR + slot, destination=_host(ip))

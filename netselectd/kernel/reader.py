@@ -9,6 +9,8 @@ from netselectd.kernel.netlink import Channel, attribute, attributes
 from netselectd.kernel.records import Address, Device, Route, Rule, packed_ip
 from netselectd.probe.via import ADDRESS_FAMILIES, family_of
 
+# Addresses that stand for the internet when we ask for a route. Nothing is sent to them.
+FAR_AWAY = {Family.IPV4: "193.0.14.129", Family.IPV6: "2001:7fd::1"}
 IFLA_EXT_MASK, RTEXT_FILTER_SKIP_STATS = 29, 8
 _ANY_DESTINATION = attribute(nl.RTA_DST, bytes(4))
 
@@ -34,6 +36,8 @@ def main_ipv4_defaults() -> list[Route]:
 
 
 class Reader(Channel):
+    """Dumps are sifted by family: with IPv6 disabled, the kernel answers for the others."""
+
     def device(self, index: int) -> Device | None:
         request = nl.LINK_HEADER.pack(0, 0, index, 0, 0)
         reply = self._get(
@@ -50,6 +54,7 @@ class Reader(Channel):
             body
             for family in ADDRESS_FAMILIES.values()
             for body in self.dump(nl.RTM_GETADDR, nl.ADDRESS_HEADER.pack(family, 0, 0, 0, index))
+            if body[0] == family
         )
         return tuple(filter(None, map(nl.decode_address, replies)))
 
@@ -67,7 +72,6 @@ class Reader(Channel):
             route
             for family in Family
             for body in self.dump(nl.RTM_GETROUTE, route_filter(family, table))
-            # With IPv6 disabled, the kernel answers with the other families' routes.
             if body[0] == ADDRESS_FAMILIES[family] and is_default(body)
             for route in nl.decode_routes(body)
         ]

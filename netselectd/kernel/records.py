@@ -1,6 +1,5 @@
 """Devices, addresses, routes and rules as plain values, and how to decode them."""
 
-import os
 import socket
 import struct
 import sys
@@ -98,7 +97,7 @@ def number(data: bytes) -> int:
 
 
 def _text(data: bytes) -> str:
-    return os.fsdecode(data.rstrip(b"\0"))
+    return data.rstrip(b"\0").decode(errors="replace")
 
 
 def unpacked_ip(data: bytes) -> str:

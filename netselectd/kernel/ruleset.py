@@ -1,41 +1,14 @@
 """The nftables rules that carry out an intent. Devices go by index, so no name needs quoting."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from ipaddress import collapse_addresses
+from collections.abc import Iterator
 
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows
 from netselectd.kernel.intent import FAILING, Intent
 from netselectd.kernel.marks import OWN_MARK, RECHECK_MARK, ROUTED_MARK, pin_mark
-from netselectd.kernel.survey import Link, Subnet
+from netselectd.kernel.survey import Link, sole_owners
+from netselectd.kernel.tables import IP, Line, any_of, any_subnet, refuse
 
-# Each chain's type and place. Only chains with rules are made, as every hook costs throughput.
-CHAINS = {
-    "pin": "filter hook prerouting priority 2147483000",
-    "unpin": "filter hook forward priority -2147483000",
-    "recheck": "route hook output priority 2147483000",
-    "rechecked": "filter hook postrouting priority -2147483000",
-    "learn": "filter hook postrouting priority 200",
-    "release": "filter hook prerouting priority 2147483001",
-    "tunnels": "route hook output priority raw",
-    "input": "filter hook input priority -5",
-    "forward": "filter hook forward priority -5",
-    "output": "filter hook output priority -5",
-    "strays": "filter hook postrouting priority 200",
-    "dns_forwarded": "nat hook prerouting priority -90",
-    "dns_local": "nat hook output priority -90",
-    "dns_route": "route hook output priority -80",
-    "dns_source": "nat hook postrouting priority 90",
-}
-SETS = {
-    "routed": "type iface_index; size 1024; flags dynamic; timeout 1h",
-    "resolvers_ipv4": "type ipv4_addr; size 4; flags dynamic; timeout 1h",
-    "resolvers_ipv6": "type ipv6_addr; size 4; flags dynamic; timeout 1h",
-    "rates": "typeof ct id; size 65535; flags dynamic; timeout 30s",
-    "fast": "typeof ct id; size 65535; flags dynamic; timeout 30s",
-}
-IP = {Family.IPV4: "ip", Family.IPV6: "ip6"}
 NFPROTO = {family: f"meta nfproto {family}" for family in Family}
 ALWAYS_NEARBY = {
     Family.IPV4: "{ 169.254.0.0/16, 224.0.0.0/4, 255.255.255.255 }",
@@ -48,37 +21,12 @@ RECURSIVE_QUERY = "udp dport 53 @th,87,1 1"
 RESET = "tcp flags & rst == rst"
 SLOW_FLOW = "125 kbytes/second burst 128 kbytes"
 
-Line = tuple[str, str]  # a chain's name and one of its rules
-
-
-def render(lines: Iterable[Line]) -> str:
-    """The inside of a table."""
-    chains = defaultdict(list)
-    for chain, rule in lines:
-        chains[chain].append(rule)
-    text = ""
-    for chain, rules in chains.items():
-        place = [f"type {CHAINS[chain]};"] if chain in CHAINS else []
-        text += "\n".join([f"chain {chain} {{", *place, *rules, "}\n"])
-    used = (f"set {name} {{ {form}; }}\n" for name, form in SETS.items() if f"@{name}" in text)
-    return "".join(used) + text
-
-
-def any_of(values: Iterable[object]) -> str:
-    return "{ " + ", ".join(sorted(set(map(str, values)))) + " }"
-
-
-def any_subnet(subnets: Iterable[Subnet]) -> str:
-    return any_of(collapse_addresses(subnets))  # type: ignore[type-var]
-
 
 def pin_rules(intent: Intent) -> Iterator[Line]:
     """A forwarded flow's NAT address names its link, so it needs no conntrack mark."""
     marks = set()
     for family, ip in IP.items():
-        owners = {
-            a: pin_mark(link.slot) for a, link in _owners(intent.survey.links, family).items()
-        }
+        owners = {a: pin_mark(link.slot) for a, link in intent.survey.owners(family).items()}
         if not owners:
             continue
         marks |= set(owners.values())
@@ -116,7 +64,7 @@ def guard_rules(intent: Intent) -> Iterator[Line]:
                 if flows in (*FAILING, Flows.TRIM):
                     yield from _move_tunnels(intent, link, refuge, family)
                 if flows in (Flows.END, Flows.BLOCK):
-                    yield from _end_forwarded(link, family)
+                    yield from _end_forwarded(intent, link, family)
             if flows is Flows.BLOCK:
                 yield from _block(link, family)
             elif (link.uplink.name, family) in intent.plan.fenced:
@@ -126,28 +74,13 @@ def guard_rules(intent: Intent) -> Iterator[Line]:
         yield from _hold_strays(intent, family)
 
 
-def refuse(chain: str, match: str = "") -> Iterator[Line]:
-    """Programs give up at once on a refusal, where silence would cost them a timeout."""
-    yield chain, f"{match} meta l4proto tcp reject with tcp reset"
-    yield chain, f"{match} reject"
-
-
-def _owners(links: Iterable[Link], family: Family) -> Mapping[str, Link]:
-    """The addresses that belong to just one link."""
-    holders = defaultdict(list)
-    for link in links:
-        for address in link.ips(family):
-            holders[address].append(link)
-    return {address: link for address, (link, *others) in holders.items() if not others}
-
-
 def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
     """Without carrier or route, a link's packets fall to another link, and would draw a reset.
 
     These rules are always there, as the kernel reroutes before we hear of it.
     """
     ip, links = IP[family], [*intent.survey.links, *intent.departed]
-    owners = _owners(links, family)
+    owners = sole_owners(links, family)
     if not owners or len(links) < 2:
         return
     nearby = any_subnet(subnet for link in links for subnet in link.subnets(family))
@@ -186,12 +119,14 @@ def _pinned(link: Link, family: Family) -> str:
     return f"meta mark {pin_mark(link.slot)} {NFPROTO[family]} ct direction original"
 
 
-def _end_forwarded(link: Link, family: Family) -> Iterator[Line]:
+def _end_forwarded(intent: Intent, link: Link, family: Family) -> Iterator[Line]:
     """Resets the client. Its own resets keep their link, so that the server stops too."""
-    ip = IP[family]
+    ip, addresses = IP[family], intent.survey.own_ips(link, family)
+    if not addresses:
+        return
     yield "release", f"{_pinned(link, family)} {RESET} accept"
     yield "release", f"{_pinned(link, family)} meta mark set 0"
-    flow = f"{NFPROTO[family]} ct reply {ip} daddr {any_of(link.ips(family))} ct status snat"
+    flow = f"{NFPROTO[family]} ct reply {ip} daddr {any_of(addresses)} ct status snat"
     moved = f"ct direction original oif != {link.index}"
     yield "forward", f"{flow} {moved} meta l4proto tcp reject with tcp reset"
 

@@ -3,12 +3,14 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Coroutine, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from netselectd.core.links import Family, Uplink
 from netselectd.core.plan import Flows, Plan
 from netselectd.kernel import layout
 from netselectd.kernel.claims import Claims
+from netselectd.kernel.datagrams import datagram_rules
 from netselectd.kernel.departures import Departures
 from netselectd.kernel.dns import Dns
 from netselectd.kernel.firewall import Firewall
@@ -17,12 +19,13 @@ from netselectd.kernel.host_routes import HostRoutes
 from netselectd.kernel.intent import Intent
 from netselectd.kernel.main_table import MainTable
 from netselectd.kernel.nft import Nft
-from netselectd.kernel.reader import Reader
+from netselectd.kernel.reader import FAR_AWAY, Reader
 from netselectd.kernel.resolver_trials import Trials
 from netselectd.kernel.routing import Routing
 from netselectd.kernel.ruleset import guard_rules, pin_rules
-from netselectd.kernel.survey import Survey
+from netselectd.kernel.survey import Link, Survey, within
 from netselectd.kernel.writer import Writer
+from netselectd.probe.via import family_of
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +69,7 @@ class Steering:
         await self._steer(intent, uplinks)
         self._end_flows(intent)
         if vanished := self._departures.vanished_addresses(survey, now):
-            self._spawn(end_flows(vanished, nearby=(), gone=True))
+            self._spawn(end_flows(vanished, spares=lambda _: False, gone=True))
         self._report_rivals(survey)
 
         longer = min(self._retry_after * 2 or FIRST_RETRY, LAST_RETRY)
@@ -81,14 +84,18 @@ class Steering:
 
         lookups = self._dns.arrange(intent, uplinks)
         detours = self._host_routes.detours(intent)
+        families = [f for f in Family if any(f in link.routes for link in intent.survey.links)]
         installed = self._reader.rules()
         await self._routing.reconcile(
             installed,
             routes=selector + layout.link_routes(intent),
-            block=[r for f in Family for r in layout.block_rules(intent, f, lookups.slots)],
-            entries=[r for f in Family for r in layout.entry_rules(intent, f, installed, detours)],
+            block=[r for f in families for r in layout.block_rules(intent, f, lookups.slots)],
+            entries=[
+                r for f in families for r in layout.entry_rules(intent, f, installed, detours)
+            ],
         )
-        self.firewall.reconcile(pin_rules(intent), [*lookups.lines, *guard_rules(intent)])
+        guards = [*lookups.lines, *guard_rules(intent), *datagram_rules(intent, detours)]
+        self.firewall.reconcile(pin_rules(intent), guards)
         # Until a device is in our group, main's route through it wins. So that comes last.
         await self._claims.reconcile(intent.survey)
 
@@ -102,15 +109,18 @@ class Steering:
         """Once, as a link enters the state, so that it can still accept connections."""
         ending = set()
         for family in Family:
-            # An address that a working link has too does not tell whose flow it is.
-            spared = {
-                ip
-                for link in intent.each(family, Flows.KEEP, Flows.WAIT, Flows.TRIM)
-                for ip in link.ips(family)
-            }
             for link in intent.each(family, Flows.END, Flows.BLOCK):
-                ips = set(link.ips(family)) - spared
+                ips = set(intent.survey.own_ips(link, family))
                 ending |= ips
                 if ips - self._ending:
-                    self._spawn(end_flows(ips, link.subnets(family), gone=False))
+                    spares = cache(partial(self._is_nearby, intent.survey, link))
+                    self._spawn(end_flows(ips, spares, gone=False))
         self._ending = ending
+
+    def _is_nearby(self, survey: Survey, link: Link, peer: str) -> bool:
+        """Whether a peer is on the link's own subnet, on the LAN or in a container."""
+        family = family_of(peer)
+        if within(peer, link.subnets(family)):
+            return True
+        way = self._reader.way_to(peer)
+        return way not in (None, self._reader.way_to(FAR_AWAY[family])) and not survey.link_at(way)

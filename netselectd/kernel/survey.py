@@ -1,6 +1,7 @@
 """One look at the host's network, as the rest of this package needs it."""
 
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network, ip_address
 
@@ -34,6 +35,12 @@ class Link:
         return [address.subnet for address in self.addresses if address.family == family]
 
 
+def sole_owners(links: Sequence[Link], family: Family) -> dict[str, Link]:
+    """By address. An address that is on two links does not say which it means, and is left out."""
+    counts = Counter(ip for link in links for ip in set(link.ips(family)))
+    return {ip: link for link in links for ip in link.ips(family) if counts[ip] == 1}
+
+
 @dataclass(frozen=True)
 class Survey:
     links: list[Link]  # best metric first
@@ -44,6 +51,12 @@ class Survey:
 
     def link_at(self, index: int | None) -> Link | None:
         return next((link for link in self.links if link.index == index), None)
+
+    def owners(self, family: Family) -> dict[str, Link]:
+        return sole_owners(self.links, family)
+
+    def own_ips(self, link: Link, family: Family) -> list[str]:
+        return [ip for ip, owner in self.owners(family).items() if owner is link]
 
     def has_carrier(self, index: int) -> bool:
         return index in self.devices and self.devices[index].carrier

@@ -16,7 +16,15 @@ from netselectd.probe.via import ADDRESS_FAMILIES, family_of
 log = logging.getLogger(__name__)
 
 # What the kernel says when the host changed between our look and our write.
-RACES = {errno.ENOENT, errno.ESRCH, errno.EEXIST, errno.ENODEV, errno.ENETDOWN, errno.ENETUNREACH}
+RACES = {
+    errno.ENOENT,
+    errno.ESRCH,
+    errno.EEXIST,
+    errno.ENODEV,
+    errno.ENETDOWN,
+    errno.ENETUNREACH,
+    errno.EHOSTUNREACH,
+}
 ANY_SCOPE = 255
 
 

@@ -80,6 +80,62 @@ def test_flows_stay_through_switches(lab, drive, rp_filter):
     assert links_of(lab, on_b) == {"b"}
 
 
+@pytest.mark.parametrize("family", Family)
+def test_an_unconnected_udp_socket_stays_until_its_link_fails(lab, drive, family):
+    driver = drive(lab)
+    with lab.client.open_socket(family, UDP) as sock:
+        sock.settimeout(5)
+
+        def link():
+            sock.sendto(b"\n", (SERVER[family], ECHO_PORT))
+            return lab.link_of(sock.recv(100).split()[0].decode())
+
+        driver.use("a")
+        assert [link(), link()] == ["a", "a"]
+        driver.use("b")
+        assert link() == "a"
+        driver.use("b", a=Flows.TRIM)
+        assert link() == "a"
+        driver.use("b", a=Flows.END)
+        assert link() == "b"
+
+
+@pytest.mark.parametrize("family", Family)
+def test_a_udp_server_answers_from_the_address_that_was_asked(lab, drive, family):
+    drive(lab).use("b")
+    with lab.client.open_socket(family, UDP) as host, lab.server.open_socket(family, UDP) as peer:
+        host.bind(("", 5000))
+        peer.bind((SERVER[family], 0))
+        for link in "ab":
+            peer.connect((lab.addresses(link, family).public, 5000))
+            for sock in (host, peer):
+                sock.settimeout(5)
+            peer.send(b"?")
+            host.sendto(*host.recvfrom(1))
+            assert peer.recv(1) == b"?"
+
+
+def test_end_spares_a_link_with_the_same_address(make_lab, drive):
+    lab = make_lab([Wire("a"), Wire("b", same_subnet_as="a", same_address=True)], lan=True)
+    driver = drive(lab)
+    driver.use("b")
+    flows = open_flows(lab, [TCP])
+    driver.use("b", a=Flows.END)
+    assert links_of(lab, flows) == {"b"}
+
+
+def test_a_firewalls_reverse_path_filter_lets_standby_links_work(lab, drive):
+    lab.client.nft("""
+        table inet firewall { chain rpfilter {
+            type filter hook prerouting priority 10
+            icmpv6 type { nd-router-advert, nd-neighbor-solicit } accept
+            meta nfproto ipv6 fib saddr . mark . iif oif missing drop
+        }; }""")
+    drive(lab).use("b")
+    checks_pass(lab, "a")
+    assert links_in_use(lab) == {"b"}
+
+
 @pytest.mark.parametrize("state", [Flows.KEEP, Flows.TRIM, Flows.END])
 def test_inbound_connections_work_on_a_standby_link(lab, drive, state):
     lab.client.nft(f"""
@@ -132,7 +188,9 @@ def test_end_resets_the_links_flows_and_no_others(lab, drive):
     doomed, forwarded_udp = open_flows(lab, [TCP]), lab.flow(origin=lab.lan, kind=UDP)
     doomed.append(lab.flow(kind=UDP))
     address, listener = lab.addresses("a").client, listen(lab.client, IPV4)
-    nearby = [dial(origin, IPV4, address, listener) for origin in (lab.router("a"), lab.client)]
+    nearby = [
+        dial(origin, IPV4, address, listener) for origin in (lab.router("a"), lab.client, lab.lan)
+    ]
     with lab.client.entered(), open_socket(lab.uplink("a"), IPV4, TCP) as check:
         check.settimeout(5)
         check.connect((SERVER[IPV4], ECHO_PORT))
@@ -141,7 +199,7 @@ def test_end_resets_the_links_flows_and_no_others(lab, drive):
         wait_for(lambda: not any(flow.alive for flow in doomed), what="the flows to end")
         assert check.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == 0
     assert links_of(lab, [*spared, forwarded_udp]) == {"b"}
-    assert all(talks(*ends) for ends in [*nearby, dial(lab.lan, IPV4, address, listener)])
+    assert all(talks(*ends) for ends in [*nearby, dial(lab.client, IPV4, address, listener)])
     lab.restore("a")
     checks_pass(lab, "a")
 

@@ -1,4 +1,6 @@
+import random
 import socket
+import time
 
 import pytest
 
@@ -6,6 +8,7 @@ from netselectd.core.links import Family
 from netselectd.core.plan import Flows, Plan
 from netselectd.errors import UserError
 from netselectd.kernel.lock import lock
+from netselectd.kernel.wakeups import BURST, PER_SECOND
 from netselectd.lab.addresses import SERVER
 from netselectd.lab.network import IPV4, IPV6, Wire
 from netselectd.lab.waiting import wait_for
@@ -93,6 +96,34 @@ def test_what_a_manager_deletes_comes_back(lab, drive):
     ):
         lab.client.run(damage)
         wait_for(lambda: lab.host_state() == steered, what=f"the repair of `{damage}`")
+
+
+def test_a_plan_gives_the_same_host_whatever_came_before(make_lab, drive):
+    lab = make_lab([Wire("a"), Wire("b", ipv6=False), Wire("c")])
+    driver, dice = drive(lab), random.Random(1)
+    driver.resolvers = dict.fromkeys("abc", ())
+
+    def steering():
+        return sorted(lab.host_state().splitlines())
+
+    driver.use("a")
+    wait_until_on(lab, "a")
+    expected = steering()
+    for _ in range(100):
+        flows = {name: dice.choice(list(Flows)) for name in "abc"}
+        fenced = [(dice.choice("abc"), dice.choice(list(Family)))]
+        driver.use(dice.choice([None, *"abc"]), fenced=fenced, **flows)
+    driver.use("a")
+    assert steering() == expected
+
+
+def test_a_manager_that_fights_us_does_not_keep_us_busy(lab, drive):
+    driver = drive(lab)
+    driver.use("b")
+    start, before = time.monotonic(), driver.wakeups
+    lab.client.attempt(["timeout", "1.5", "sh", "-c", "while :; do ip rule del pref 32765; done"])
+    assert driver.wakeups - before <= BURST + PER_SECOND * (time.monotonic() - start + 1)
+    wait_until_on(lab, "b")
 
 
 def test_our_own_changes_and_containers_wake_nobody(lab, drive):

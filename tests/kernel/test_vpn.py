@@ -190,6 +190,18 @@ def test_a_lan_clients_tunnel_moves_while_its_call_waits(lab, drive):
     assert lab.link_of(call.seen_as) == "a"
 
 
+def test_openvpns_socket_goes_back_with_its_host_route(lab, drive):
+    lab.client.ip(f"route add {SERVER[IPV4]} via {lab.addresses('a').gateway}")
+    driver = drive(lab)
+    with lab.client.open_socket(IPV4, socket.SOCK_DGRAM) as sock:
+        sock.settimeout(5)
+        for state, link in ((Flows.KEEP, "a"), (Flows.WAIT, "b"), (Flows.KEEP, "a")):
+            driver.use("b", a=state)
+            for _ in range(3):
+                sock.sendto(b"?", (SERVER[IPV4], ECHO_PORT))
+                assert lab.link_of(sock.recv(100).split()[0].decode()) == link
+
+
 @pytest.mark.parametrize("fault", ["silence", "carrier", "removal"])
 def test_openvpns_host_route_gives_way_only_while_its_link_fails(lab, tunnel, drive, fault):
     driver = drive(lab)
