@@ -116,17 +116,20 @@ async def reactions(lab, clock, crowded):
 
 
 async def forwarding(lab):
+    """One download, with the rules coming and going, so that drift hits both figures alike."""
     rates = {False: [], True: []}
-    for steered in [False, True] * 20:
-        async with Kernel(lab.directory, admit=lambda *_: None, dry_run=False) as kernel:
-            if steered:
-                await kernel.apply(plan("b"), (await kernel.read()).uplinks)
-            with lab.download(origin=lab.lan) as download:
-                download.goodput(0.2)
-                rates[steered].append(download.goodput(0.8))
-        await cleanup(lab.directory)
-    bare, steered = map(statistics.median, rates.values())
-    print(f"forwarding: {bare / 1e9:.2f} Gbit/s bare, {steered / bare:.1%} of that with our rules")
+    with lab.download(origin=lab.lan) as download:
+        for steered in [False, True] * 60:
+            async with Kernel(lab.directory, admit=lambda *_: None, dry_run=False) as kernel:
+                if steered:
+                    await kernel.apply(plan("b"), (await kernel.read()).uplinks)
+                download.goodput(0.05)
+                rates[steered].append(download.goodput(0.2))
+            await cleanup(lab.directory)
+    shares = [steered / bare for bare, steered in zip(*rates.values(), strict=True)]
+    low, median, high = statistics.quantiles(shares)
+    print(f"forwarding: {statistics.median(rates[False]) / 1e9:.1f} Gbit/s without our rules")
+    print(f"  with them: median {median:.1%} of that, quartiles {low:.1%} and {high:.1%}")
 
 
 def main(parts):

@@ -50,7 +50,7 @@ class Discovery:
             for family in Family
             if family in routes and (path := _path(routes[family], addresses))
         }
-        if not paths or not device.up or "\N{REPLACEMENT CHARACTER}" in device.name:
+        if not paths or not device.up:
             return None
         # sysfs goes by name, so what we read there just as udev renamed the device was wrong.
         if self._natures.get(device.index, ("",))[0] != device.name:

@@ -1,5 +1,6 @@
 """Devices, addresses, routes and rules as plain values, and how to decode them."""
 
+import os
 import socket
 import struct
 import sys
@@ -97,7 +98,7 @@ def number(data: bytes) -> int:
 
 
 def _text(data: bytes) -> str:
-    return data.rstrip(b"\0").decode(errors="replace")
+    return os.fsdecode(data.rstrip(b"\0"))
 
 
 def unpacked_ip(data: bytes) -> str:

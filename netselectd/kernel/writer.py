@@ -2,6 +2,7 @@
 
 import errno
 import logging
+import os
 import struct
 from collections.abc import Awaitable
 from typing import Any
@@ -94,7 +95,7 @@ def _rule_fields(rule: Rule) -> dict[str, Any]:
         "action": "goto" if rule.goto else "to_tbl",
         "table": rule.table or None,
         "goto": rule.goto,
-        "oifname": rule.oif,
+        "oifname": os.fsencode(rule.oif) if rule.oif else None,
         "fwmark": rule.mark,
         "fwmask": rule.mask if rule.mark else None,
         "flags": nl.FIB_RULE_INVERT if rule.inverted else 0,
