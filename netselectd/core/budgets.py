@@ -6,7 +6,7 @@ DAY = 86400.0
 HOUR = 3600.0
 
 RESERVE_SHARE = 0.4  # of a day's idle bytes: what urgent probes may borrow
-RESERVE_PROBES = 1.0  # what routine probes must leave for urgent ones
+RESERVE_PROBES = 2.5  # what a sparing probe leaves in hand
 SAVINGS_LIFE = 600.0  # earnings fade, so that a past download does not pay for an idle night
 BURST_SHARE = 0.1  # of an hour's requests: what may be made at once
 
@@ -35,8 +35,8 @@ class TokenBucket:
 class ProbeBudget:
     """Bytes for probes: a share of the user's traffic or a slow trickle, whichever is more.
 
-    Routine probes leave a reserve. Urgent ones may use it and borrow a little beyond, since a
-    collapsed link earns next to nothing. What is borrowed is repaid before the next routine probe.
+    Only urgent probes may borrow from the reserve, which is there since a collapsed link earns next
+    to nothing. What is borrowed is repaid before any other probe, so it adds nothing in the end.
     """
 
     def __init__(self, share: float, idle_per_day: float, now: float) -> None:
@@ -59,21 +59,24 @@ class ProbeBudget:
             replaced = DAY * earned / self.idle_per_day
             self._trickle_from = min(self._trickle_from + replaced, now + SAVINGS_LIFE)
 
-    def affords(self, size: float, now: float, *, urgent: bool = False) -> bool:
-        if not self.allows_request(now, urgent=urgent):
+    def affords(
+        self, size: float, now: float, *, urgent: bool = False, sparing: bool = False
+    ) -> bool:
+        """`sparing` is for a probe that can wait until there is plenty."""
+        if not self.allows_request(now, urgent=urgent, sparing=sparing):
             return False
         size = min(size, self.max_bytes)
-        loan = RESERVE_SHARE * self.idle_per_day
         if urgent:
-            return self.balance + loan >= size
-        return self.balance >= size + max(0.0, RESERVE_PROBES * size - loan)
+            return self.balance + RESERVE_SHARE * self.idle_per_day >= size
+        return self.balance >= size * (1 + RESERVE_PROBES if sparing else 1)
 
-    def allows_request(self, now: float, *, urgent: bool) -> bool:
+    def allows_request(self, now: float, *, urgent: bool, sparing: bool = False) -> bool:
         self._settle(now)
         if self.requests_per_hour is None:
             return True
         burst = max(1.0, BURST_SHARE * self.requests_per_hour)
-        return self._requests_used + 1 <= (burst if urgent else max(1.0, burst / 2))
+        kept = 0 if urgent else 2 if sparing else 1
+        return self._requests_used + 1 <= max(1.0, burst - kept)
 
     def spend(self, size: float, now: float) -> None:
         """Count one probe."""
@@ -92,7 +95,7 @@ class ProbeBudget:
         self._requests_used = max(0.0, self._requests_used - refill)
 
         # The trickle saves up for one probe of the largest size, and no further.
-        ceiling = 2 * self.max_bytes if self.idle_per_day else 0.0
+        ceiling = self.max_bytes if self.idle_per_day else 0.0
         if self.balance > ceiling:
             self.balance = ceiling + (self.balance - ceiling) * math.exp(-elapsed / SAVINGS_LIFE)
         elif now > self._trickle_from and not self.on_battery:

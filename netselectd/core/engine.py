@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from netselectd.core.budgets import ProbeBudget
 from netselectd.core.engine_settings import EngineSettings
 from netselectd.core.estimates import Belief, LinkMemory
+from netselectd.core.exploration import Explorer
 from netselectd.core.policies.base import SLOT, Policy
 from netselectd.core.policies.block_ucb1 import BlockUcb1
 from netselectd.core.policies.block_ucb2 import BlockUcb2
@@ -51,16 +52,19 @@ class Engine:
         self._beliefs: dict[str, Belief] = {}
         self._candidates: Sequence[str] = ()
         self._policy = self._new_policy()
+        self._explorer = Explorer(self._beliefs)
 
     def reconfigure(self, settings: EngineSettings, now: float) -> None:
         """Change the settings and keep what was learned."""
-        if settings == self._settings:
+        before, self._settings = self._settings, settings
+        if settings == before:
             return
-        self._settings = settings
-        self._policy = self._new_policy()
-        for link, belief in self._beliefs.items():
-            if belief.measured:
-                self._policy.learn(link, belief.rate(now), probed=True)
+        self._policy.settings = settings
+        if (settings.policy, settings.alpha) != (before.policy, before.alpha):
+            self._policy = self._new_policy()
+            for link, belief in self._beliefs.items():
+                if belief.measured:
+                    self._policy.learn(link, belief.level, probed=True)
         if self.active in self._beliefs:
             self._start_block(now, [self.active], Cause.START)
 
@@ -68,33 +72,36 @@ class Engine:
         """Start afresh on a link, or from a memory that is `age` seconds old."""
         self._policy.forget(link)
         self._beliefs[link] = Belief()
-        if memory:
-            self._beliefs[link].observe(memory.rate, now - age)
+        if memory and memory.rate > 0:
+            self._beliefs[link].recall(memory, now - max(0.0, age))
             self._policy.learn(link, memory.rate, probed=True)
+        self._explorer.welcome(link, now)
 
     def remove(self, link: str) -> None:
         """Forget a link. If it was the active one, the next `decide` reports a failure."""
         self._beliefs.pop(link, None)
         self._policy.forget(link)
+        self._explorer.forget(link)
         self._candidates = [other for other in self._candidates if other != link]
 
     def memory(self, link: str, now: float) -> LinkMemory | None:
-        belief = self._beliefs[link]
-        return LinkMemory(belief.usual, belief.spread) if belief.measured else None
+        return self._beliefs[link].memory()
 
     def observe(self, link: str, rate: float, now: float, *, probed: bool) -> None:
         """Take a sample of capacity: a probe's, or that of a second in which the link was full."""
-        self._beliefs[link].observe(rate, now)
-        self._policy.learn(link, rate, probed=probed)
+        belief = self._beliefs[link]
         if link == self.active and not probed:
-            rivals = (self._beliefs[n].rate(now) for n in self._candidates if n != link)
-            self.regret.count_traffic(rate, max(rivals, default=0.0), SLOT)
+            seconds = min(SLOT, max(0.0, now - belief.sampled_at))
+            for other in self._beliefs.values():
+                other.passed_over += seconds
+            rivals = (self._beliefs[name].level for name in self._candidates if name != link)
+            self.regret.count_traffic(rate, max(rivals, default=0.0), seconds)
+        belief.observe(rate, now, probed=probed)
+        self._policy.learn(link, rate, probed=probed)
 
     def observe_at_least(self, link: str, rate: float, now: float) -> None:
         """Take a lower bound: traffic that did not fill the link."""
-        belief = self._beliefs[link]
-        if belief.measured and rate > belief.rate(now):
-            belief.observe(rate, now)
+        self._beliefs[link].raise_to(rate)
 
     def discount(self, link: str, factor: float) -> None:
         """Count the link's rate by this factor, from 0 to 1, when links are compared."""
@@ -102,7 +109,7 @@ class Engine:
 
     def estimate(self, link: str, now: float) -> float | None:
         belief = self._beliefs[link]
-        return belief.rate(now) if belief.measured else None
+        return belief.level if belief.measured else None
 
     def decide(self, now: float, candidates: Sequence[str]) -> Switch | None:
         """Choose among the usable links, given in route-metric order. Call it at any time."""
@@ -116,7 +123,7 @@ class Engine:
             cause = Cause.FAILBACK
         elif now >= self.block.end:
             cause = Cause.SCHEDULED
-        elif self._policy.falls_short(now, source, candidates):
+        elif self._policy.falls_short(source, candidates):
             cause = Cause.SHORTFALL
         else:
             return None
@@ -132,29 +139,29 @@ class Engine:
 
     def next_probe(self, now: float, candidates: Sequence[str], budget: ProbeBudget) -> str | None:
         """A link that is worth a probe now, if the budget affords it."""
-        for link in candidates:
-            if not self._beliefs[link].measured and budget.allows_request(now, urgent=True):
-                return link
-        for link in sorted(candidates, key=lambda n: self._beliefs[n].sampled_at)[:1]:
-            belief = self._beliefs[link]
-            if now - belief.sampled_at > 10 and budget.affords(belief.usual / 32, now):
-                return link
-        return None
+        link = self._explorer.unmeasured(now, self.active, candidates, budget)
+        if link or self.block is None or self.active not in self._beliefs:
+            return link  # with no blocks the order is fixed, and one measurement is enough
+        return self._explorer.most_promising(
+            now, self.active, candidates, budget, self.block.length
+        )
 
     def charge_probe(self, link: str, size: float, now: float, budget: ProbeBudget) -> None:
-        """Pay for a probe, whether or not it gave a sample. Call it before `observe`."""
-        belief = self._beliefs[link]
-        first = belief.probe_bytes is None and not belief.measured
-        budget.spend(0 if first else size, now)
-        belief.probe_bytes = size
+        """Pay for a probe, whether or not it gave a sample. A link's first is free."""
+        self._explorer.charge(link, size, now, budget)
 
     def _start_block(self, now: float, candidates: Sequence[str], cause: Cause) -> None:
         source = self.active
         if not candidates:
             self.active = self.block = None
             return
-        self.active, seconds = self._policy.choose(now, source, candidates, cause)
-        self.block = None if seconds is None else Block(now, seconds)
+        self.active, seconds = self._policy.choose(source, candidates, cause)
+        if seconds is None:
+            self.block = None
+        elif self.block and self.active == source and 0 <= now - self.block.end < seconds:
+            self.block = Block(self.block.end, seconds)  # a late call does not shift the schedule
+        else:
+            self.block = Block(now, seconds)
         if source not in (None, self.active):
             cost = self._settings.cost(source, self.active)
             self.regret.count_handoff(cost, self._settings.handoff_weight)

@@ -1,7 +1,25 @@
-"""What is believed about one link's capacity."""
+"""What is believed about one link's capacity.
+
+Capacity is taken to be a usual rate, which wanders slowly, plus a swing, which dies away. A Kalman
+filter tracks both. Its variances are learned from the link itself, so nothing here has a unit of
+rate, and a steady link is believed sooner than a jittery one.
+"""
 
 import math
 from dataclasses import dataclass
+
+SWING_LIFE = 18.0  # seconds in which a swing dies away
+USUAL_LIFE = 3000.0  # seconds in which the usual rate wanders as far as one swing
+SPREAD_LIFE = 30.0  # seconds over which swings and jitter are sized
+FIRST_SPREAD = 0.7  # of its rate: how much a new link is taken to swing
+LEAST_SPREAD = 0.03
+PROBE_ERROR = 0.1  # of the rate
+# Jitter lasts for several seconds, so one sample says less than its size suggests.
+TRAFFIC_JITTER_WEIGHT = 13.0
+PROBE_JITTER_WEIGHT = 6.0
+JUMP_SIGMAS = 4.0  # a sample this far off is a change, not noise
+JUMP_LASTS = 0.4  # the share of such a change that is expected to stay
+COLLAPSE = 1 / 3  # a link under this share of what was expected has collapsed
 
 
 @dataclass(frozen=True)
@@ -15,21 +33,100 @@ class LinkMemory:
 class Belief:
     def __init__(self) -> None:
         self.measured = False
-        self.discount = 1.0
-        self.level = 0.0
+        self.level = 0.0  # the capacity as of the last sample
         self.usual = 0.0
-        self.spread = 0.3
+        self.variance = 0.0  # of `level`
         self.sampled_at = -math.inf
-        self.probe_bytes: float | None = None
+        self.passed_over = 0.0  # seconds of full traffic on other links since then
+        self.discount = 1.0
+        self._usual_variance = 0.0
+        self._covariance = 0.0  # of `usual` and `level`
+        self._swing = 0.0  # mean square distance of samples from `usual`
+        self._jitter = 0.0  # half the mean square step from one second to the next
+        self._weight = SPREAD_LIFE  # of the samples behind those two
+        self._last_traffic: float | None = None
 
-    def observe(self, rate: float, now: float) -> None:
-        age = now - self.sampled_at
-        self.level += (rate - self.level) * (1 - 0.5 * math.exp(-age / 5))
-        self.usual += (rate - self.usual) * (1 - math.exp(-age / 100))
-        self.measured, self.sampled_at = True, now
+    def recall(self, memory: LinkMemory, sampled_at: float) -> None:
+        self.measured, self.sampled_at = True, sampled_at
+        self.level = self.usual = memory.rate
+        self._swing = (memory.spread * memory.rate) ** 2
+        self.variance = self._covariance = (PROBE_ERROR * memory.rate) ** 2
+        self._usual_variance = self.variance + self._swing
 
-    def rate(self, now: float) -> float:
-        return self.level
+    def memory(self) -> LinkMemory | None:
+        if not self.measured or self.usual <= 0:
+            return None
+        return LinkMemory(self.usual, min(1.0, math.sqrt(self._swing) / self.usual))
 
-    def worth(self, now: float) -> float:
-        return self.discount * self.rate(now)
+    def expected(self) -> float:
+        """The capacity to count on.
+
+        It drifts back to the usual rate only while traffic flows. A move on a hunch is then put
+        right within seconds, where on an idle host nothing would show the mistake.
+        """
+        return self.usual + (self.level - self.usual) * math.exp(-self.passed_over / SWING_LIFE)
+
+    def worth(self) -> float:
+        return self.discount * self.expected()
+
+    def collapsed(self) -> bool:
+        return self.level < COLLAPSE * self.usual
+
+    def raise_to(self, rate: float) -> None:
+        """The link has carried this much, so it can."""
+        if self.measured:
+            self.level, self.usual = max(self.level, rate), max(self.usual, rate)
+
+    def observe(self, rate: float, now: float, *, probed: bool) -> None:
+        if not self.measured or self.usual <= 0:
+            if rate > 0:  # zero gives no scale to learn by
+                self.recall(LinkMemory(rate, FIRST_SPREAD), now)
+            return
+        age = max(0.0, now - self.sampled_at)
+        self._grow_older(age)
+        self._weight = self._weight * math.exp(-age / SPREAD_LIFE) + 1
+        self._swing += ((rate - self.usual) ** 2 - self._swing) / self._weight
+        self._swing = max(self._swing, (LEAST_SPREAD * self.usual) ** 2)
+        self._correct(rate, probed=probed)
+        if not probed and self._last_traffic is not None and age < 1.5:
+            self._jitter += ((rate - self._last_traffic) ** 2 / 2 - self._jitter) / self._weight
+        self._last_traffic = None if probed else rate
+        self.sampled_at, self.passed_over = now, 0.0
+
+    def _grow_older(self, age: float) -> None:
+        kept = math.exp(-age / SWING_LIFE)
+        lost = 1 - kept
+        wander = self._swing * age / USUAL_LIFE
+        self.level = kept * self.level + lost * self.usual
+        self.variance = (
+            kept * kept * self.variance
+            + 2 * kept * lost * self._covariance
+            + lost * lost * self._usual_variance
+            + (1 - kept * kept) * self._swing
+            + wander
+        )
+        self._covariance = kept * self._covariance + lost * self._usual_variance + wander
+        self._usual_variance += wander
+
+    def _correct(self, rate: float, *, probed: bool) -> None:
+        surprise = rate - self.level
+        jitter = min(self._jitter, self._swing)
+        error = (PROBE_ERROR * self.level) ** 2 if probed else 0.0
+        jump = surprise**2 - JUMP_SIGMAS**2 * (self.variance + jitter + error)
+        if probed and rate < COLLAPSE * self.level:
+            jump = surprise**2  # the next probe may be hours away
+        if jump > 0:
+            self.variance += jump
+            self._covariance += JUMP_LASTS * jump
+            self._usual_variance += JUMP_LASTS * jump
+        else:
+            jitter *= PROBE_JITTER_WEIGHT if probed else TRAFFIC_JITTER_WEIGHT
+        total = self.variance + jitter + error
+        if total <= 0:
+            return
+        gain, usual_gain = self.variance / total, self._covariance / total
+        self.level += gain * surprise
+        self.usual = max(0.0, self.usual + usual_gain * surprise)
+        self._usual_variance -= usual_gain * self._covariance
+        self._covariance *= 1 - gain
+        self.variance *= 1 - gain

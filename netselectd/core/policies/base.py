@@ -24,12 +24,10 @@ class Policy(ABC):
         self.beliefs = beliefs
 
     @abstractmethod
-    def choose(
-        self, now: float, active: str | None, candidates: Sequence[str], cause: Cause
-    ) -> Choice:
+    def choose(self, active: str | None, candidates: Sequence[str], cause: Cause) -> Choice:
         """Plan the next block. `cause` ended the last one; there is at least one candidate."""
 
-    def falls_short(self, now: float, active: str, candidates: Sequence[str]) -> bool:
+    def falls_short(self, active: str, candidates: Sequence[str]) -> bool:
         """Whether the evidence ends the block early."""
         return False
 

@@ -1,25 +1,126 @@
-"""The default policy."""
+"""The default policy: UCB2's growing blocks, for links that change.
 
-from collections.abc import Sequence
+Traffic moves only where a block ends, and on expected gain. UCB2's optimism is spent on probes
+instead (see `core.exploration`), as a probe costs no handoff.
+"""
 
-from netselectd.core.policies.base import Choice, Policy
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from netselectd.core.engine_settings import EngineSettings
+from netselectd.core.estimates import Belief
+from netselectd.core.policies.base import SLOT, Choice, Policy
+from netselectd.core.policies.ucb2 import block_slots, slots_after
 from netselectd.core.snapshot import Cause
+
+GROWTH = 0.1  # UCB2's alpha
+FIRST_BLOCK = 46  # where on UCB2's schedule a link starts: blocks of 8 s
+PAYBACK = 17.0  # seconds in which a handoff must pay for itself, on a link that has just won
+LEAST_GAIN = 0.05  # what a rival needs at a boundary
+DOUBT_WEIGHT = 0.33  # and this many standard deviations on top
+PATIENCE = 0.24  # a gain up to this waits for the boundary
+LEAN_TIMES = 0.8  # gains count against at least this share of the links' usual rate
+UNKNOWN_WORTH = 0.5  # an unmeasured rival, against the active link's usual rate
+
+
+class Offer(NamedTuple):
+    """What a move would bring. The gain and its standard deviation are shares of a link."""
+
+    link: str
+    gain: float
+    doubt: float
 
 
 class BlockUcb2(Policy):
-    _length = 2.0
+    def __init__(self, settings: EngineSettings, beliefs: Mapping[str, Belief]) -> None:
+        super().__init__(settings, beliefs)
+        self._link: str | None = None
+        self._candidates: Sequence[str] = ()
+        self._blocks = FIRST_BLOCK
+        self._shortfall = 0.0  # a CUSUM, in seconds of the better link
 
-    def choose(
-        self, now: float, active: str | None, candidates: Sequence[str], cause: Cause
-    ) -> Choice:
-        if active in candidates and not self.beliefs[active].measured:
-            return Choice(active, self._length)
-        link = max(
-            candidates, key=lambda n: self.beliefs[n].worth(now) * (1.08 if n == active else 1)
-        )
-        self._length = min(self.settings.max_block, 1.5 * self._length) if link == active else 2.0
-        return Choice(link, self._length)
+    def choose(self, active: str | None, candidates: Sequence[str], cause: Cause) -> Choice:
+        self._candidates = candidates
+        if active is None or active not in candidates:
+            link = self._best_known(candidates, cause)
+        elif cause is Cause.SHORTFALL:
+            link = self._pressing_rival(active) or active
+        else:
+            link = self._better_rival(active) or self._pressing_rival(active) or active
 
-    def falls_short(self, now: float, active: str, candidates: Sequence[str]) -> bool:
-        best = max(self.beliefs[link].worth(now) for link in candidates)
-        return self.beliefs[active].measured and best > 1.6 * self.beliefs[active].worth(now)
+        if link != self._link or cause is not Cause.SCHEDULED:
+            self._link, self._blocks, self._shortfall = link, FIRST_BLOCK, 0.0
+        elif block_slots(self._blocks, GROWTH) * SLOT < self.settings.max_block:
+            self._blocks += 1
+        return Choice(link, min(self.settings.max_block, block_slots(self._blocks, GROWTH) * SLOT))
+
+    def falls_short(self, active: str, candidates: Sequence[str]) -> bool:
+        self._candidates = candidates
+        return self._pressing_rival(active) is not None
+
+    def learn(self, link: str, rate: float, *, probed: bool) -> None:
+        # Counted by the sample, so that it does not matter how often a decision is asked for.
+        if link == self._link and not probed:
+            gain = max((offer.gain for offer in self._offers(link)), default=0.0)
+            self._shortfall = max(0.0, self._shortfall + (gain - PATIENCE) * SLOT)
+
+    def _best_known(self, candidates: Sequence[str], cause: Cause) -> str:
+        beliefs = {link: self.beliefs[link] for link in candidates}
+        if cause is Cause.START and not beliefs[candidates[0]].measured:
+            return candidates[0]  # nothing speaks against the route metrics yet
+        guess = UNKNOWN_WORTH * max(belief.expected() for belief in beliefs.values()) or 1.0
+
+        def worth(link: str) -> float:
+            belief = beliefs[link]
+            return belief.worth() if belief.measured else belief.discount * guess
+
+        return max(candidates, key=worth)
+
+    def _better_rival(self, active: str) -> str | None:
+        """The rival, if any, that wins at a scheduled boundary."""
+        # A ranking that has held for long is likely to hold as long again.
+        held = (slots_after(self._blocks, GROWTH) - slots_after(FIRST_BLOCK, GROWTH)) * SLOT
+        for link, gain, doubt in self._offers(active):
+            price = self._price(active, link) / (PAYBACK + held)
+            if gain > LEAST_GAIN + DOUBT_WEIGHT * doubt + price:
+                return link
+        return None
+
+    def _pressing_rival(self, active: str) -> str | None:
+        """The rival, if any, whose lead so far and lead to come outweigh a handoff."""
+        for link, gain, _ in self._offers(active):
+            lead = self._shortfall + (gain - PATIENCE) * PAYBACK
+            if gain > PATIENCE and lead > self._price(active, link):
+                return link
+        return None
+
+    def _price(self, source: str, target: str) -> float:
+        return self.settings.handoff_weight * self.settings.cost(source, target)
+
+    def _offers(self, active: str) -> list[Offer]:
+        """The rivals that look better than the active link, best first."""
+        own = self.beliefs[active]
+        offers = []
+        for link in self._candidates:
+            rival = self.beliefs.get(link)
+            if link == active or rival is None:
+                continue
+            if not own.measured:  # only the discounts can tell
+                ours, theirs = own.discount, rival.discount * UNKNOWN_WORTH
+            elif not rival.measured:
+                ours, theirs = own.worth(), rival.discount * UNKNOWN_WORTH * own.usual
+            else:
+                ours, theirs = own.worth(), rival.worth()
+            if theirs <= ours:
+                continue
+            if not own.measured:
+                offers.append(Offer(link, 1 - ours / theirs, 0.0))
+                continue
+            # While every link is in a dip, a large ratio is few bytes. Yet a rival that is several
+            # times faster must win however good things were, hence the upper limit.
+            usual = max(own.discount * own.usual, rival.discount * rival.usual)
+            scale = min(max(theirs, LEAN_TIMES * usual), 2 * theirs)
+            variance = own.discount**2 * own.variance + rival.discount**2 * rival.variance
+            offers.append(Offer(link, (theirs - ours) / scale, math.sqrt(variance) / scale))
+        return sorted(offers, key=lambda offer: -offer.gain)

@@ -8,9 +8,7 @@ from netselectd.core.snapshot import Cause
 
 
 class Priority(Policy):
-    def choose(
-        self, now: float, active: str | None, candidates: Sequence[str], cause: Cause
-    ) -> Choice:
+    def choose(self, active: str | None, candidates: Sequence[str], cause: Cause) -> Choice:
         listed = (
             link for pattern in self.settings.order for link in candidates if matches(link, pattern)
         )

@@ -31,19 +31,25 @@ class StationaryPolicy(Policy):
         self._full_rate = full_rate
         self._highest = 0.0
         self._saw_traffic = False
+        self._counted: Arm | None = None  # the arm whose block is running
 
     @abstractmethod
     def explore(self, candidates: Sequence[str]) -> tuple[str, int]:
         """The published rule: the next block's link and its number of slots."""
 
-    def choose(
-        self, now: float, active: str | None, candidates: Sequence[str], cause: Cause
-    ) -> Choice:
+    def choose(self, active: str | None, candidates: Sequence[str], cause: Cause) -> Choice:
         saw_traffic, self._saw_traffic = self._saw_traffic, False
-        if saw_traffic or cause is Cause.START:
+        if self._counted and cause is not Cause.SCHEDULED:
+            # A block that was cut short does not count, or a flapping link's would grow for ever.
+            self._counted.blocks = max(0, self._counted.blocks - 1)
+        self._counted = None
+        if saw_traffic or (cause is Cause.START and not self._highest):
             link, slots = self.explore(candidates)
+            self._counted = self.arms[link]
             return Choice(link, slots * SLOT)
         # With no traffic a visit teaches nothing, so rest on the best link known.
+        if active in candidates and not self.arms[active].samples:
+            return Choice(active, IDLE_BLOCK)
         best = max(candidates, key=lambda link: (self.mean_reward(link), link == active))
         return Choice(best, IDLE_BLOCK)
 

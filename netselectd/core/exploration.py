@@ -1,0 +1,91 @@
+"""Which link to probe: the one whose UCB2 index most exceeds the link in use."""
+
+from collections.abc import Mapping, Sequence
+
+from netselectd.core.budgets import ProbeBudget
+from netselectd.core.estimates import Belief
+from netselectd.core.policies.ucb2 import bonus
+
+PROBE_SECONDS = 0.25  # of the link's rate: what a probe usually costs
+SAMPLE_LIFE = 130.0  # seconds after which all that is known of a link counts as one sample
+HORIZON = 6.0  # UCB2's t, in such samples
+CALM = 600.0  # a block of this many seconds doubles a sample's life
+FRESH = 2.0  # seconds for which a sample needs no successor
+OLD_MEMORY = 3600.0  # a link remembered from longer ago is probed as a new one
+
+
+class Explorer:
+    def __init__(self, beliefs: Mapping[str, Belief]) -> None:
+        self._beliefs = beliefs
+        self._new: set[str] = set()  # links whose free first probe is still to come
+        self._last_size: dict[str, float] = {}
+
+    def welcome(self, link: str, now: float) -> None:
+        self.forget(link)
+        if now - self._beliefs[link].sampled_at > OLD_MEMORY:
+            self._new.add(link)
+
+    def forget(self, link: str) -> None:
+        self._new.discard(link)
+        self._last_size.pop(link, None)
+
+    def charge(self, link: str, size: float, now: float, budget: ProbeBudget) -> None:
+        budget.spend(0 if link in self._new else size, now)
+        self._new.discard(link)
+        self._last_size[link] = size
+
+    def unmeasured(
+        self, now: float, active: str | None, candidates: Sequence[str], budget: ProbeBudget
+    ) -> str | None:
+        """The active link comes last, so that the first move is straight to the best rival."""
+        for link in sorted(candidates, key=lambda link: link == active):
+            belief = self._beliefs[link]
+            if link in self._new and now - belief.sampled_at > OLD_MEMORY:
+                if budget.allows_request(now, urgent=True):
+                    return link
+            elif not belief.measured and budget.affords(self._size(link), now, urgent=True):
+                return link
+        return None
+
+    def most_promising(
+        self,
+        now: float,
+        active: str,
+        candidates: Sequence[str],
+        budget: ProbeBudget,
+        block_length: float,
+    ) -> str | None:
+        own = self._beliefs[active]
+        rivals = [self._beliefs[link].worth() for link in candidates if link != active]
+        best_rival, worth = max(rivals, default=0.0), own.worth()
+        life = SAMPLE_LIFE * (1 + block_length / CALM)
+
+        chosen, best_hope = None, 0.0
+        for link in candidates:
+            belief = self._beliefs[link]
+            age = now - belief.sampled_at
+            if not belief.measured or age < FRESH:
+                continue
+            # The active link is worth a probe if it could be worse than a rival.
+            lead = best_rival - worth if link == active else belief.worth() - worth
+            hope = lead + belief.discount * own.expected() * bonus(life / age, HORIZON, 0.0)
+            if hope > best_hope:
+                chosen, best_hope = link, hope
+        if chosen is None:
+            return None
+
+        size = self._size(chosen)
+        loaded = now - own.sampled_at < FRESH
+        if loaded and own.collapsed() and chosen != active:
+            affordable = budget.affords(size, now, urgent=True)
+        else:
+            # Under load, savings are kept for a rival that may be about to win.
+            routine = loaded and self._beliefs[chosen].worth() <= worth
+            affordable = budget.affords(size, now, sparing=routine)
+        return chosen if affordable else None
+
+    def _size(self, link: str) -> float:
+        belief = self._beliefs[link]
+        if not belief.measured:
+            return self._last_size.get(link, 0.0)
+        return belief.expected() / 8 * PROBE_SECONDS

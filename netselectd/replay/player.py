@@ -1,0 +1,107 @@
+"""Plays a trace to the engine, a second at a time, as a device that always has data to fetch."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from netselectd.core.budgets import ProbeBudget
+from netselectd.core.engine import Engine, Switch
+from netselectd.core.engine_settings import EngineSettings
+from netselectd.core.exploration import PROBE_SECONDS
+from netselectd.core.snapshot import Cause
+from netselectd.replay.trace import Trace
+
+PROBE_NOISE = 0.2  # sigma of a log-normal with mean 1
+# A trace cannot tell a stalled download from a dead link. One empty second on the link in use is
+# taken for a stall, which the engine sees as a rate of zero, and a second one for a failure.
+DOWN_AFTER = 2
+
+
+@dataclass(frozen=True)
+class Rules:
+    seed: int = 0
+    traffic_share: float = 0.02
+    probes_per_hour: int | None = None
+
+
+class Second(NamedTuple):
+    link: int
+    probed: int | None
+    switch: Switch | None
+
+
+@dataclass
+class Run:
+    """What one policy did. Links are positions in the trace."""
+
+    policy: str
+    schedule: list[int]
+    probes: dict[int, int] = field(default_factory=dict)  # by second
+    block_ends: Counter[Cause] = field(default_factory=Counter)
+
+
+def new_engine(trace: Trace, settings: EngineSettings) -> Engine:
+    full_rate = None
+    if settings.policy in ("ucb2", "block-ucb1"):
+        # The paper's rewards lie in [0, 1], so its policies are told the scale as a favour.
+        rates = sorted(rate for row in trace.rows for rate in row)
+        full_rate = rates[int(0.99 * (len(rates) - 1))] or None
+    return Engine(settings, full_rate=full_rate)
+
+
+def play(trace: Trace, engine: Engine, rules: Rules, *, probing: bool) -> Iterator[Second]:
+    links = trace.links
+    position = {link: index for index, link in enumerate(links)}
+    for link in links:
+        engine.add(link, 0)
+    noise = random.Random(rules.seed)
+    budget = ProbeBudget(rules.traffic_share, idle_per_day=0, now=0)
+    budget.max_bytes, budget.requests_per_hour = math.inf, rules.probes_per_hour
+    allowed = 0.0  # the hard limit, as a probe can cost more than the engine expects
+    never_probed = set(links)
+    empty_for = [0] * len(links)
+    active = 0
+
+    for now, row in enumerate(trace.rows):
+        usable = [
+            link
+            for index, link in enumerate(links)
+            if empty_for[index] < (DOWN_AFTER if index == active else 1)
+        ]
+        switch = engine.decide(now, usable or [links[active]])
+        before, active = active, position[engine.active or links[active]]
+        delivered = 0.0 if now and active != before else row[active] / 8
+
+        probed = None
+        if probing and (link := _standby_probe(engine, now, usable, budget)):
+            size = row[position[link]] / 8 * PROBE_SECONDS
+            charge = 0.0 if link in never_probed else size
+            if charge <= allowed:
+                probed, allowed = position[link], allowed - charge
+                never_probed.discard(link)
+                engine.charge_probe(link, size, now, budget)
+                error = noise.lognormvariate(-(PROBE_NOISE**2) / 2, PROBE_NOISE)
+                engine.observe(link, row[probed] * error, now + 1, probed=True)
+        engine.observe(links[active], row[active], now + 1, probed=False)
+        budget.earn(delivered, now + 1)
+        allowed += rules.traffic_share * delivered
+        empty_for = [0 if rate else empty + 1 for rate, empty in zip(row, empty_for, strict=True)]
+        yield Second(active, probed, switch)
+
+
+def _standby_probe(engine: Engine, now: int, usable: list[str], budget: ProbeBudget) -> str | None:
+    return engine.next_probe(now, [link for link in usable if link != engine.active], budget)
+
+
+def replay(trace: Trace, settings: EngineSettings, rules: Rules) -> Run:
+    engine = new_engine(trace, settings)
+    run = Run(settings.policy, [], block_ends=engine.block_ends)
+    probing = settings.policy == "block-ucb2" and rules.traffic_share > 0
+    for now, second in enumerate(play(trace, engine, rules, probing=probing)):
+        run.schedule.append(second.link)
+        if second.probed is not None:
+            run.probes[now] = second.probed
+    return run

@@ -1,0 +1,75 @@
+"""How a schedule did against the oracle."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from netselectd.core.engine_settings import EngineSettings
+from netselectd.core.exploration import PROBE_SECONDS
+from netselectd.core.regret import Regret
+from netselectd.replay.oracle import best_fixed_link, best_schedule
+from netselectd.replay.player import Run
+from netselectd.replay.trace import Trace
+
+
+@dataclass(frozen=True)
+class Result:
+    policy: str
+    score: float  # what was delivered, over what the oracle delivers
+    regret: float  # 1 - score
+    mean_bps: float
+    handoffs: int
+    handoffs_per_hour: float
+    regret_seconds: float  # the paper's: reward lost to each second's best link, plus φ × cost
+    probes: int
+    probe_share: float  # of what was delivered
+    block_ends: dict[str, int]
+
+
+def delivered(trace: Trace, schedule: Sequence[int]) -> list[float]:
+    """By second. The first second after a handoff delivers nothing."""
+    moves = pairwise([schedule[0], *schedule])
+    return [
+        row[link] if link == before else 0.0
+        for row, (before, link) in zip(trace.rows, moves, strict=True)
+    ]
+
+
+class Comparison:
+    """Runs on one trace, beside the oracle and the best fixed link."""
+
+    def __init__(self, trace: Trace, settings: EngineSettings) -> None:
+        self.trace = trace
+        self.oracle = Run("oracle", best_schedule(trace))
+        self.fixed = Run("best-fixed", best_fixed_link(trace))
+        self.runs: list[Run] = []
+        self._settings = settings
+        self._most = sum(delivered(trace, self.oracle.schedule))
+
+    def results(self) -> list[Result]:
+        return [self.result(run) for run in (*self.runs, self.fixed, self.oracle)]
+
+    def result(self, run: Run) -> Result:
+        rows, links = self.trace.rows, self.trace.links
+        total = sum(delivered(self.trace, run.schedule))
+        moves = [(source, target) for source, target in pairwise(run.schedule) if source != target]
+        regret = Regret()
+        for row, link in zip(rows, run.schedule, strict=True):
+            regret.count_traffic(row[link], max(row), 1.0)
+        for source, target in moves:
+            cost = self._settings.cost(links[source], links[target])
+            regret.count_handoff(cost, self._settings.handoff_weight)
+        probed = PROBE_SECONDS * sum(rows[second][link] for second, link in run.probes.items())
+        score = total / self._most if self._most else 1.0
+        return Result(
+            policy=run.policy,
+            score=score,
+            regret=1 - score,
+            mean_bps=total / len(rows),
+            handoffs=len(moves),
+            handoffs_per_hour=3600 * len(moves) / len(rows),
+            regret_seconds=regret.total,
+            probes=len(run.probes),
+            probe_share=probed / total if total else 0.0,
+            block_ends={cause.value: count for cause, count in run.block_ends.items()},
+        )
