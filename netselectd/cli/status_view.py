@@ -84,7 +84,7 @@ def _headline(status: Document) -> str:
     if block is None:
         return f"{opening} ({status['policy']})."
     planned = format_duration(block["planned_seconds"])
-    due = format_duration(max(0, round(block["remaining_seconds"])))
+    due = format_duration(max(1, round(block["remaining_seconds"])))
     return f"{opening} ({status['policy']}) for a block of {planned}; next decision in {due}."
 
 

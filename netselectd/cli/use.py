@@ -39,7 +39,9 @@ def command(link: str, seconds: float | None, config_path: Path | None) -> None:
     click.echo(paint(f"Pinned {link} {term}."))
     status = request(directory, "status")
     for pinned in (row for row in status["links"] if row["name"] == status["pinned"]):
-        if pinned["reason"] in UNUSABLE:
+        if pinned["portal_url"]:
+            click.echo(paint(f"To log in, open {pinned['portal_url']}", "yellow"))
+        elif pinned["reason"] in UNUSABLE and pinned["name"] != status["active"]:
             click.echo(paint(f"It cannot be used now: {pinned['reason']}.", "yellow"))
         if pinned["metered"]:
             click.echo(paint("It is metered.", "yellow"))

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from netselectd.cli.main import COMMANDS, main
 from netselectd.cli.terminal import table
+from netselectd.core.links import Reason
 from tests.cli.scene import ETH, NOW, WLAN, WWAN
 
 
@@ -50,6 +51,13 @@ def test_use_pins_and_auto_releases(served):
 def test_use_says_when_the_link_is_down_or_costs_money(served):
     output = invoke("use", "wwan0", "--config", served.config).output
     assert output.splitlines()[1:] == ["It cannot be used now: no-carrier.", "It is metered."]
+
+
+def test_use_on_a_portal_says_where_to_log_in(served):
+    portal = replace(ETH, reason=Reason.CAPTIVE_PORTAL, portal_url="http://login.example/")
+    served.scene.change(links=(WLAN, portal))
+    output = invoke("use", "eth0", "--config", served.config).output
+    assert output.splitlines()[1:] == ["To log in, open http://login.example/"]
 
 
 @pytest.mark.parametrize("time", ["10", "0s", "-5m", "soon"])
