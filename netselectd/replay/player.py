@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -96,7 +96,13 @@ def _standby_probe(engine: Engine, now: int, usable: list[str], budget: ProbeBud
     return engine.next_probe(now, [link for link in usable if link != engine.active], budget)
 
 
-def replay(trace: Trace, settings: EngineSettings, rules: Rules) -> Run:
+def replay(
+    trace: Trace,
+    settings: EngineSettings,
+    rules: Rules,
+    progress: Callable[[int], None] | None = None,
+) -> Run:
+    """`progress` is told of each further second."""
     engine = new_engine(trace, settings)
     run = Run(settings.policy, [], block_ends=engine.block_ends)
     probing = settings.policy == "block-ucb2" and rules.traffic_share > 0
@@ -104,4 +110,6 @@ def replay(trace: Trace, settings: EngineSettings, rules: Rules) -> Run:
         run.schedule.append(second.link)
         if second.probed is not None:
             run.probes[now] = second.probed
+        if progress:
+            progress(1)
     return run

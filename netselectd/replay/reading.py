@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -160,7 +161,7 @@ def _each_second(samples: Sequence[Sample]) -> list[Sequence[float]]:
     """Each second's mean, where a rate holds until the next row."""
     # Rounding drops the error that large timestamps and fractions leave.
     times = [round(time - samples[0][0], 4) for time, _ in samples]
-    steps = sorted(later - time for time, later in zip(times, times[1:], strict=False))
+    steps = sorted(later - time for time, later in pairwise(times))
     times.append(times[-1] + (steps[len(steps) // 2] if steps else 1.0))
     seconds = max(1, round(times[-1]))
     if seconds > MAX_SECONDS:

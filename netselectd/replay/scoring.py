@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 from netselectd.core.engine_settings import EngineSettings
@@ -38,14 +39,15 @@ def delivered(trace: Trace, schedule: Sequence[int]) -> list[float]:
 class Comparison:
     """Runs on one trace, beside the oracle and the best fixed link."""
 
-    def __init__(self, trace: Trace, settings: EngineSettings) -> None:
+    def __init__(self, trace: Trace, settings: EngineSettings, runs: Sequence[Run] = ()) -> None:
         self.trace = trace
         self.oracle = Run("oracle", best_schedule(trace))
         self.fixed = Run("best-fixed", best_fixed_link(trace))
-        self.runs: list[Run] = []
+        self.runs = runs
         self._settings = settings
         self._most = sum(delivered(trace, self.oracle.schedule))
 
+    @cached_property
     def results(self) -> list[Result]:
         return [self.result(run) for run in (*self.runs, self.fixed, self.oracle)]
 

@@ -1,0 +1,137 @@
+"""`netselectd simulate`."""
+
+import io
+import json
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+import click
+
+from netselectd.cli.options import config_option
+from netselectd.cli.terminal import paint, table
+from netselectd.config_file import load_config
+from netselectd.core.engine_settings import EngineSettings, PolicyName
+from netselectd.errors import UserError
+from netselectd.replay import report, scenarios, summary
+from netselectd.replay.player import Rules, replay
+from netselectd.replay.reading import read_trace
+from netselectd.replay.scoring import Comparison
+from netselectd.replay.trace import Trace
+from netselectd.units import format_duration
+
+POLICIES = get_args(PolicyName)
+LONG_RUN = 200_000  # replayed seconds; about two real ones
+OUTPUT = click.Path(path_type=Path, dir_okay=False, readable=False)
+
+
+@click.command(epilog=f"Built-in scenarios: {', '.join(scenarios.NAMES)}.")
+@click.argument("sources", metavar="[TRACE]...", nargs=-1, type=click.Path(readable=False))
+@click.option(
+    "--policy",
+    "policies",
+    type=click.Choice(POLICIES),
+    multiple=True,
+    help="Replay only this policy; may be repeated.  [default: all, the configured one first]",
+)
+@click.option("--seed", default=0, show_default=True, help="Seeds the noise of probes.")
+@click.option(
+    "--probes-per-hour",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Limit probes, as the public endpoint does at 60.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--decisions", type=OUTPUT, help="Write each second's link and probe as CSV.")
+@click.option("--report", "page", type=OUTPUT, help="Write an HTML page with plots.")
+@config_option
+def command(
+    sources: tuple[str, ...],
+    policies: tuple[str, ...],
+    seed: int,
+    probes_per_hour: int | None,
+    as_json: bool,
+    decisions: Path | None,
+    page: Path | None,
+    config_path: Path | None,
+) -> None:
+    """Replay throughput traces through the daemon's own engine.
+
+    A TRACE is a CSV file (time_s,wifi,lte in Mbit/s) or a built-in scenario. With none, all the
+    built-in ones are replayed.
+    """
+    config = load_config(config_path)
+    sources = sources or scenarios.NAMES
+    chosen = policies or [config.engine.policy, *(() if decisions else POLICIES)]
+    settings = [config.engine.model_copy(update={"policy": name}) for name in dict.fromkeys(chosen)]
+    if decisions and len(sources) * len(settings) > 1:
+        raise UserError("--decisions takes one trace and one policy")
+    taken = {Path(source).resolve() for source in (*sources, config_path) if source}
+    for output in filter(None, (decisions, page)):
+        if output.resolve() in taken:
+            raise UserError(f"{output} is already an input or an output; choose another name")
+        taken.add(output.resolve())
+
+    rules = Rules(seed, config.probe.traffic_share, probes_per_hour)
+    comparisons = _compare([_load(source) for source in sources], settings, rules)
+    if decisions:
+        _write(decisions, summary.decisions(comparisons[0].trace, comparisons[0].runs[0]))
+    if page:
+        _write(page, report.render(comparisons))
+    if as_json:
+        click.echo(json.dumps(summary.document(comparisons, seed), indent=2))
+    else:
+        click.echo("\n\n".join(_tables(comparisons)))
+
+
+def _load(source: str) -> Trace:
+    path = Path(source)
+    if source in scenarios.NAMES and not path.is_file():
+        return scenarios.built_in(source)
+    if not path.suffix and not path.exists():
+        raise UserError(f"{source}: no such file, nor a scenario ({', '.join(scenarios.NAMES)})")
+    return read_trace(path)
+
+
+def _compare(
+    traces: Sequence[Trace], settings: Sequence[EngineSettings], rules: Rules
+) -> list[Comparison]:
+    seconds = len(settings) * sum(len(trace.rows) for trace in traces)
+    shown_on = sys.stderr if seconds > LONG_RUN else io.StringIO()
+    with click.progressbar(
+        length=seconds, label="Replaying", file=shown_on, update_min_steps=5000
+    ) as bar:
+        return [
+            Comparison(trace, settings[0], [replay(trace, s, rules, bar.update) for s in settings])
+            for trace in traces
+        ]
+
+
+def _tables(comparisons: Sequence[Comparison]) -> list[str]:
+    tables = []
+    for comparison in comparisons:
+        trace = comparison.trace
+        title = f"{trace.name}: {format_duration(len(trace.rows))} of {', '.join(trace.links)}"
+        rows = [summary.cells(result) for result in comparison.results]
+        tables.append("\n".join([paint(title), *table(summary.HEADER, rows)]))
+    if len(comparisons) > 1:
+        rows = [
+            (
+                mean["policy"],
+                f"{mean['score']:.3f}",
+                f"{mean['worst_score']:.3f}",
+                f"{mean['handoffs_per_hour']:.1f}",
+            )
+            for mean in summary.means(comparisons)
+        ]
+        lines = table(("Policy", "Score", "Worst", "Handoffs an hour"), rows)
+        tables.append("\n".join([f"Means of {len(comparisons)} traces", *lines]))
+    return tables
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error

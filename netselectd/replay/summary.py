@@ -1,0 +1,64 @@
+"""Results as table cells, JSON and CSV."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import asdict
+from statistics import fmean
+from typing import Any
+
+from netselectd.replay.player import Run
+from netselectd.replay.scoring import Comparison, Result
+from netselectd.replay.trace import Trace
+from netselectd.units import format_rate
+
+HEADER = ("Policy", "Score", "Mean rate", "Handoffs", "An hour", "Probes")
+
+
+def cells(result: Result) -> tuple[str, ...]:
+    return (
+        result.policy,
+        f"{result.score:.3f}",
+        format_rate(result.mean_bps),
+        str(result.handoffs),
+        f"{result.handoffs_per_hour:.1f}",
+        str(result.probes),
+    )
+
+
+def means(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
+    """For each policy, over all the traces."""
+    return [
+        {
+            "policy": results[0].policy,
+            "score": fmean(result.score for result in results),
+            "worst_score": min(result.score for result in results),
+            "handoffs_per_hour": fmean(result.handoffs_per_hour for result in results),
+        }
+        for results in zip(*(comparison.results for comparison in comparisons), strict=True)
+    ]
+
+
+def document(comparisons: Sequence[Comparison], seed: int) -> dict[str, Any]:
+    traces = [
+        {
+            "name": comparison.trace.name,
+            "links": comparison.trace.links,
+            "seconds": len(comparison.trace.rows),
+            "results": [asdict(result) for result in comparison.results],
+        }
+        for comparison in comparisons
+    ]
+    return {"seed": seed, "traces": traces, "means": means(comparisons)}
+
+
+def decisions(trace: Trace, run: Run) -> str:
+    # A spreadsheet would run a name that starts like a formula.
+    names = [f"'{link}" if link[0] in "=+-@" else link for link in trace.links]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(("time_s", "link", "probed"))
+    for second, link in enumerate(run.schedule):
+        probed = run.probes.get(second)
+        writer.writerow((second, names[link], "" if probed is None else names[probed]))
+    return text.getvalue()
