@@ -1,6 +1,7 @@
 """How fast the kernel part reacts, on a small host and a crowded one, and what its rules cost."""
 
 import asyncio
+import os
 import socket
 import statistics
 import sys
@@ -119,12 +120,12 @@ async def forwarding(lab):
     """One download, with the rules coming and going, so that drift hits both figures alike."""
     rates = {False: [], True: []}
     with lab.download(origin=lab.lan) as download:
-        for steered in [False, True] * 60:
+        for steered in [False, True] * 200:
             async with Kernel(lab.directory, admit=lambda *_: None, dry_run=False) as kernel:
                 if steered:
                     await kernel.apply(plan("b"), (await kernel.read()).uplinks)
-                download.goodput(0.05)
-                rates[steered].append(download.goodput(0.2))
+                download.goodput(0.03)
+                rates[steered].append(download.goodput(0.07))
             await cleanup(lab.directory)
     shares = [steered / bare for bare, steered in zip(*rates.values(), strict=True)]
     low, median, high = statistics.quantiles(shares)
@@ -135,6 +136,8 @@ async def forwarding(lab):
 def main(parts):
     clock = SelectorClock()
     for part in parts:
+        if part == "forwarding":
+            os.sched_setaffinity(0, {0})  # on one core the cost cannot hide
         names = "abcdefgh" if part == "crowded" else "abc"
         with Lab([Wire(name) for name in names], lan=True) as lab, lab.client.entered():
             if part == "forwarding":

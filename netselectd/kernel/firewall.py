@@ -54,14 +54,15 @@ class Firewall:
 
 def _script(name: str, flags: str, old: Table | None, new: Table) -> str:
     """Changes only the parts that differ. That is quicker, and sets keep what they have learned."""
-    script = deletion(name, flags) if old is None else ""
+    commands = [deletion(name, flags)] if old is None else []
     old = old or {}
-    stale = [part for part, text in old.items() if new.get(part) != text]
-    script += "".join(f"flush {kind} inet {name} {part}\n" for kind, part in stale)
-    script += "".join(f"delete {k} inet {name} {p}\n" for k, p in stale if (k, p) not in new)
-    parts = (
-        f"{k} {p} {{\n{text}\n}}\n"
-        for (k, p), text in new.items()
-        if k == "set" or old.get((k, p)) != text
-    )
-    return f"{script}table inet {name} {{ {flags}\n{''.join(parts)}}}\n"
+    gone = [part for part in old if part not in new]
+    for kind, label in old:
+        if kind == "chain" and new.get((kind, label)) != old[kind, label]:
+            commands.append(f"flush chain inet {name} {label}")
+    commands += [f"delete {kind} inet {name} {label}" for kind, label in gone]
+    commands.append(f"table inet {name} {{ {flags}")
+    for (kind, label), text in new.items():
+        if kind == "set" or old.get((kind, label)) != text:  # a rule can name only a declared set
+            commands.append(f"{kind} {label} {{\n{text}\n}}")
+    return "\n".join([*commands, "}\n"])

@@ -1,19 +1,26 @@
 """OpenVPN and NetworkManager tie a VPN to one link, with a host route to its server."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from netselectd.core.plan import Flows
 from netselectd.kernel.intent import FAILING, Intent
+from netselectd.kernel.layout import Priority, is_ours
 from netselectd.kernel.main_table import MainTable
-from netselectd.kernel.records import Route
+from netselectd.kernel.records import MAIN_TABLE, Route, Rule
 from netselectd.kernel.survey import Survey
 
 
 class HostRoutes:
-    def __init__(self, main: MainTable) -> None:
+    def __init__(self, main: MainTable, installed: Iterable[Rule]) -> None:
+        """`installed` may hold the detours of an earlier daemon."""
         self._main = main
         self._tied: set[Route] = set()  # those that go through an uplink's gateway
-        self._lost: set[Route] = set()  # they went with their link, and a tunnel still needs them
+        # Those that went with their link, while a tunnel still needs them.
+        self._lost = {
+            Route(rule.family, MAIN_TABLE, index=0, host=rule.destination.partition("/")[0])
+            for rule in installed
+            if is_ours(rule) and rule.priority == Priority.ENTRY and rule.destination
+        }
 
     @property
     def devices(self) -> Collection[int]:

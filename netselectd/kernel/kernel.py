@@ -125,7 +125,8 @@ class Kernel:
             if index and (device := self._survey.devices.get(index) or self._reader.device(index))
         }
 
-    def _spawn(self, work: Coroutine[None, None, None]) -> None:
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+        return task

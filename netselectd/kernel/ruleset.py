@@ -91,9 +91,9 @@ def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
         for other in links
         if other is not owner
     )
-    stray = f"{NFPROTO[family]} ct reply {ip} daddr . oif {pairs}"
-    yield "forward", f"{stray} ct direction original {far_tcp} drop"
-    stray = f"{ip} saddr . oif {pairs} {far_tcp}"
+    outgoing = f"{NFPROTO[family]} ct direction original"
+    yield "forward", f"{outgoing} ct reply {ip} daddr . oif {pairs} {far_tcp} drop"
+    stray = f"iif 0 {ip} saddr . oif {pairs} {far_tcp}"
     yield "strays", f"{stray} ct direction original drop"
     # While a link works, a route of the user's may rightly send replies by another.
     failing = [*intent.each(family, *FAILING), *intent.departed]

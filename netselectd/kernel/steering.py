@@ -1,5 +1,6 @@
 """Makes the kernel look like an intent: routes first, then rules and filters, then old flows."""
 
+import asyncio
 import logging
 import time
 from collections.abc import Callable, Collection, Coroutine, Sequence
@@ -40,7 +41,7 @@ class Steering:
         reader: Reader,
         writer: Writer,
         nft: Nft,
-        spawn: Callable[[Coroutine[None, None, None]], object],
+        spawn: Callable[[Coroutine[None, None, None]], asyncio.Task[None]],
         on_change: Callable[[], None],
     ) -> None:
         self.firewall = Firewall(nft)
@@ -48,9 +49,9 @@ class Steering:
         self._routing = Routing(reader, writer)
         self._claims = Claims(runtime_dir, writer)
         self._departures = Departures()
-        self._host_routes = HostRoutes(main)
+        self._host_routes = HostRoutes(main, reader.rules())
         self._dns = Dns(Trials(spawn, on_change), self.firewall.resolvers_in_use)
-        self._ending: set[str] = set()
+        self._sweeps: dict[tuple[int, Family], asyncio.Task[None]] = {}
         self._standing_down: set[Family] = set()
         self._retry_after = 0.0
 
@@ -107,15 +108,17 @@ class Steering:
 
     def _end_flows(self, intent: Intent) -> None:
         """Once, as a link enters the state, so that it can still accept connections."""
-        ending = set()
+        earlier, self._sweeps = self._sweeps, {}
         for family in Family:
             for link in intent.each(family, Flows.END, Flows.BLOCK):
-                ips = set(intent.survey.own_ips(link, family))
-                ending |= ips
-                if ips - self._ending:
+                key = link.index, family
+                if key in earlier:
+                    self._sweeps[key] = earlier.pop(key)
+                elif ips := intent.survey.own_ips(link, family):
                     spares = cache(partial(self._is_nearby, intent.survey, link))
-                    self._spawn(end_flows(ips, spares, gone=False))
-        self._ending = ending
+                    self._sweeps[key] = self._spawn(end_flows(ips, spares, gone=False))
+        for sweep in earlier.values():  # the link is back, and its new flows must live
+            sweep.cancel()
 
     def _is_nearby(self, survey: Survey, link: Link, peer: str) -> bool:
         """Whether a peer is on the link's own subnet, on the LAN or in a container."""

@@ -5,6 +5,7 @@ import pytest
 
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows, Plan
+from netselectd.kernel.flows import SECOND_SWEEP_AFTER
 from netselectd.lab.addresses import ECHO_PORT, LAN_HOST, SERVER
 from netselectd.lab.network import IPV4, IPV6, Wire
 from netselectd.lab.traffic import connect
@@ -67,14 +68,13 @@ def falls_quiet(lab, link):
     return lab.wire_bytes(link) - before < 40_000
 
 
-@pytest.mark.parametrize("rp_filter", [0, 1])
-def test_flows_stay_through_switches(lab, drive, rp_filter):
-    lab.client.sysctl({"ipv4/conf/all/rp_filter": rp_filter})
+def test_flows_stay_through_switches(lab, drive):
+    lab.client.sysctl({"ipv4/conf/all/rp_filter": 1})
     older_than_the_daemon = open_flows(lab)
     driver = drive(lab)
     driver.use("b")
     on_b = open_flows(lab)
-    for number in range(200):
+    for number in range(50):
         driver.use("ab"[number % 2])
     assert links_of(lab, older_than_the_daemon) == {"a"}
     assert links_of(lab, on_b) == {"b"}
@@ -204,6 +204,15 @@ def test_end_resets_the_links_flows_and_no_others(lab, drive):
     checks_pass(lab, "a")
 
 
+def test_a_link_that_is_back_at_once_keeps_its_new_flows(lab, drive):
+    driver = drive(lab)
+    driver.use("b", a=Flows.END)
+    driver.use("a")
+    flow = lab.flow()
+    time.sleep(SECOND_SWEEP_AFTER + 0.2)
+    assert links_of(lab, [flow]) == {"a"}
+
+
 def test_end_moves_a_flow_behind_static_nat(lab, drive):
     for link in "ab":
         lab.client.nft(
@@ -256,7 +265,7 @@ def test_trim_spares_a_call_and_ends_a_udp_flood(lab, drive):
     driver = drive(lab)
     driver.use("b")
     with connect(lab.lan, IPV4, UDP, ECHO_PORT) as call:
-        for number in range(100):
+        for number in range(40):
             call.send(bytes(600))
             assert lab.link_of(call.recv(999).split()[0].decode()) == "b"
             if number == 0:

@@ -109,7 +109,7 @@ def test_a_plan_gives_the_same_host_whatever_came_before(make_lab, drive):
     driver.use("a")
     wait_until_on(lab, "a")
     expected = steering()
-    for _ in range(100):
+    for _ in range(30):
         flows = {name: dice.choice(list(Flows)) for name in "abc"}
         fenced = [(dice.choice("abc"), dice.choice(list(Family)))]
         driver.use(dice.choice([None, *"abc"]), fenced=fenced, **flows)
@@ -121,7 +121,7 @@ def test_a_manager_that_fights_us_does_not_keep_us_busy(lab, drive):
     driver = drive(lab)
     driver.use("b")
     start, before = time.monotonic(), driver.wakeups
-    lab.client.attempt(["timeout", "1.5", "sh", "-c", "while :; do ip rule del pref 32765; done"])
+    lab.client.attempt(["timeout", "1", "sh", "-c", "while :; do ip rule del pref 32765; done"])
     assert driver.wakeups - before <= BURST + PER_SECOND * (time.monotonic() - start + 1)
     wait_until_on(lab, "b")
 

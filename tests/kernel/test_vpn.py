@@ -163,14 +163,14 @@ def test_tailscale_follows_the_choice(lab, tunnel, drive):
         wait_for(lambda family=family: outer_link(lab, family, TAILSCALE_MARK) == "b")
 
 
-@pytest.mark.parametrize("state", [Flows.WAIT, Flows.TRIM, Flows.END, Flows.BLOCK])
 @pytest.mark.parametrize("mark", [0, WG_MARK])
-def test_wireguard_leaves_its_sticky_source(lab, tunnel, drive, state, mark):
+def test_wireguard_leaves_its_sticky_source(lab, tunnel, drive, mark):
     if mark:
         bring_up(lab, VPNS["wg-quick"])
     driver = drive(lab)
-    for flows, expected in ((Flows.KEEP, "a"), (state, "b")):
-        driver.use("b", a=flows)
+    for state in Flows:
+        driver.use("b", a=state)
+        expected = "a" if state is Flows.KEEP else "b"
         for family in Family:
             assert outer_link(lab, family, mark, lab.addresses("a", family).client) == expected
 
@@ -224,5 +224,8 @@ def test_openvpns_host_route_gives_way_only_while_its_link_fails(lab, tunnel, dr
         driver.use("b")
         assert {outer_link(lab, family) for family in Family} == {"a"}
     elif fault == "removal":
+        driver.kill()
+        drive(lab).use("b")
+        assert {outer_link(lab, family) for family in Family} == {"b"}
         tunnel.close()
         wait_for(lambda: SECOND_SERVER[IPV4] not in lab.client.run("ip rule"))
