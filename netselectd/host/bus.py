@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable, Sequence
 from pathlib import Path
@@ -134,14 +135,18 @@ async def follow_services(socket_path: Path, services: Sequence[Service]) -> NoR
     """Keep the services' views current, and connect again whenever the bus goes away."""
     delay = FIRST_RETRY
     while True:
+        began = time.monotonic()
         try:
             async with connect(socket_path) as bus, asyncio.TaskGroup() as tasks:
-                delay = FIRST_RETRY
                 for service in services:
                     tasks.create_task(service.follow(bus))
                 await bus.until_lost()
         except* BUS_TROUBLE as trouble:
             log.debug("no system bus: %r", trouble.exceptions[0])
+        except* Exception:
+            log.exception("cannot make sense of an answer on the system bus")
+        if time.monotonic() - began > LAST_RETRY:
+            delay = FIRST_RETRY
         for service in services:
             service.gone()
             service.first_answer.set()

@@ -2,7 +2,8 @@
 
 resolved sends a lookup through every link that has the role, bound to that link, and takes the
 first answer. Usually all uplinks have the role, and nothing is needed. Where only links that are
-out of service have it, it is lent to the link in use.
+out of service have it, it is lent to the link in use. The kernel's redirection of port 53 cannot
+do this: resolved sends nothing at all for a link without carrier.
 """
 
 from collections.abc import Mapping, Sequence
@@ -70,7 +71,7 @@ def _in_service(link: Uplink, plan: Plan) -> bool:
 
 class Lender:
     def __init__(self) -> None:
-        # A link that goes down loses its servers, and with them the evidence of its role.
+        # resolved shows no role for a link that is down, so it is remembered from before.
         self._uplink_roles: dict[int, Role] = {}
 
     def wanted(self, links: Mapping[int, LinkDns], situation: Situation) -> dict[int, LinkDns]:
@@ -78,9 +79,10 @@ class Lender:
         if not situation.in_service <= self._uplink_roles.keys():  # perhaps one that was replugged
             self._forget_absent(situation)
         for index in situation.uplinks:
-            settings = links.get(index, LinkDns())
-            if settings.servers or index in situation.in_service:
-                self._uplink_roles[index] = settings.role
+            role = links.get(index, LinkDns()).role
+            if index not in situation.in_service:
+                role = max(role, self._uplink_roles.get(index, role))
+            self._uplink_roles[index] = role
         lost = [index for index in self._uplink_roles if index not in situation.in_service]
         strongest_lost = max((self._uplink_roles[index] for index in lost), default=Role.NONE)
         # A VPN is among these, so one that claims the lookups keeps them to itself.

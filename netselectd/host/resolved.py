@@ -67,23 +67,28 @@ class Resolved(Service):
         try:
             wanted = self._lender.wanted(own, self._situation)
             for index, lent in wanted.items():
-                await self._lend(bus, index, current.get(index, LinkDns()), own, lent)
+                loan = Loan(own.get(index, LinkDns()), lent)
+                await self._lend(bus, index, current.get(index, LinkDns()), loan)
             await self._take_back(bus, current, self._loans.keys() - wanted.keys())
-        except DBusError as error:
+        except TimeoutError:
+            raise  # and so try again
+        except (DBusError, OSError) as error:
             if not self._refused:
-                log.warning("lookups may fail: systemd-resolved refused to move them (%s)", error)
+                log.warning("lookups may fail, as systemd-resolved cannot be steered: %s", error)
             self._refused = True
 
     async def restore(self, bus: Bus) -> None:
         await self._take_back(bus, await _read_links(bus, self._loans), list(self._loans))
 
-    async def _lend(
-        self, bus: Bus, index: int, current: LinkDns, own: dict[int, LinkDns], lent: LinkDns
-    ) -> None:
-        loan = Loan(own.get(index, LinkDns()), lent)
+    async def _lend(self, bus: Bus, index: int, current: LinkDns, loan: Loan) -> None:
         if self._loans.get(index) != loan:
-            self._loans[index] = loan
-            self._write_journal()
+            self._note(self._loans | {index: loan})
+        # With no servers of its own, the link shows no flag that we could later restore.
+        lent = (
+            loan.lent
+            if loan.own.servers
+            else replace(loan.lent, default_route=current.default_route)
+        )
         try:
             await _set_link(bus, RESOLVED, index, current, lent)
         except DBusError as error:
@@ -104,16 +109,16 @@ class Resolved(Service):
                     await _call_manager(bus, NETWORKD, "RevertLinkDNS", "i", index)
                 elif error.type != f"{RESOLVED}.NoSuchLink":
                     raise
-            del self._loans[index]
-            self._write_journal()
+            self._note({i: loan for i, loan in self._loans.items() if i != index})
 
-    def _write_journal(self) -> None:
-        if self._loans:
+    def _note(self, loans: dict[int, Loan]) -> None:
+        if loans:
             draft = self._journal.with_suffix(".new")
-            draft.write_bytes(TypeAdapter(dict[int, Loan]).dump_json(self._loans))
+            draft.write_bytes(TypeAdapter(dict[int, Loan]).dump_json(loans))
             draft.replace(self._journal)
         else:
             self._journal.unlink(missing_ok=True)
+        self._loans = loans
 
 
 def _read_journal(path: Path) -> dict[int, Loan]:

@@ -55,6 +55,12 @@ def test_a_link_that_vanished_with_its_servers_is_remembered():
     assert lender.wanted({B.index: NOT_ASKED}, Situation.of(ON_B, [B])) == {B.index: ASKED}
 
 
+def test_a_link_without_carrier_is_remembered_as_it_was():
+    lender, unplugged = Lender(), Situation.of(ON_B, [replace(A, carrier=False), B])
+    lender.wanted({A.index: ASKED, B.index: NOT_ASKED}, Situation.of(ON_B, [A, B]))
+    assert lender.wanted({A.index: NOT_ASKED, B.index: NOT_ASKED}, unplugged) == {B.index: ASKED}
+
+
 def test_a_link_that_was_replugged_is_not_missed_for_ever():
     lender, again = Lender(), replace(A, index=2000)
     lender.wanted({A.index: ASKED, B.index: NOT_ASKED}, Situation.of(ON_B, [A, B]))

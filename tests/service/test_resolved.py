@@ -2,6 +2,7 @@
 
 import pytest
 
+from netselectd.host.surroundings import DNS_JOURNAL
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import SERVER, SERVER_NAME
 from netselectd.lab.network import IPV4
@@ -12,7 +13,7 @@ SETUPS = {
     "both links are asked": [f"dns a {A}", f"dns b {B}"],
     "only a is asked": [f"dns a {A}", f"dns b {B}", "default-route b no"],
     "a has every domain": [f"dns a {A}", f"dns b {B}", "domain a ~.", "domain b lan"],
-    "b has no server": [f"dns a {A}"],
+    "b has no server, and a's is far away": [f"dns a {SERVER[IPV4]}"],
 }
 NETWORK = """
 [Match]
@@ -45,10 +46,9 @@ def settings(guest):
     return [guest.run(f"resolvectl {what}") for what in ("dns", "domain", "default-route")]
 
 
-def answering_link(guest):
+def lookup_works(guest):
     guest.run("resolvectl flush-caches")
-    answer = guest.attempt(f"timeout 3 resolvectl query --type=A {SERVER_NAME}").stdout
-    return answer.split("link: ")[1].split()[0] if SERVER[IPV4] in answer else None
+    return SERVER[IPV4] in guest.attempt(f"timeout 3 getent ahostsv4 {SERVER_NAME}").stdout
 
 
 def fail_over(guest):
@@ -58,13 +58,16 @@ def fail_over(guest):
 
 @pytest.mark.parametrize("setup", SETUPS)
 def test_lookups_follow_a_failover_and_the_settings_come_back(guest, setup):
-    before = start(guest, SETUPS[setup])
-    fail_over(guest)
-    wait_for(lambda: answering_link(guest) == "b")
-    assert SERVER[IPV4] in guest.run(f"getent ahostsv4 {SERVER_NAME}")
-    assert (settings(guest) == before) == (setup == "both links are asked")
-    guest.lab.restore("a")
-    wait_for(lambda: settings(guest) == before)
+    before, lab = start(guest, SETUPS[setup]), guest.lab
+    for fail, mend in (lab.blackhole, lab.restore), (lab.pull_cable, lab.plug_cable):
+        fail("a")
+        guest.wait_for_link("b")
+        wait_for(lambda: lookup_works(guest))
+        if setup == "both links are asked":
+            assert not (guest.container.root / "run/netselectd" / DNS_JOURNAL).exists()
+        mend("a")
+        guest.wait_for_link("a")
+        wait_for(lambda: settings(guest) == before)
 
 
 @pytest.mark.parametrize("signal", ["TERM", "KILL"])
@@ -100,6 +103,7 @@ def test_links_of_networkd_are_changed_through_networkd(guest):
     wait_for(lambda: A in settings(guest)[0] and B in settings(guest)[0])
     before = start(guest, [])
     fail_over(guest)
-    wait_for(lambda: answering_link(guest) == "b")
+    wait_for(lambda: guest.run("resolvectl default-route b").endswith("yes"))
+    assert lookup_works(guest)
     guest.run("systemctl stop netselectd")
     wait_for(lambda: settings(guest) == before)

@@ -36,7 +36,7 @@ def test_it_runs_confined_and_says_how_it_stands(guest):
 
 
 def test_a_silent_failure_is_survived_inside_the_sandbox(guest):
-    hook = 'hooks.on_switch = ["/usr/bin/cp", "-f", "/proc/self/status", "/var/lib/netselectd/hooked"]\n'
+    hook = 'hooks.on_switch = ["/usr/bin/cp", "-f", "/proc/self/status", "/var/lib/netselectd"]\n'
     guest.configure(PREFER_B + hook + 'health.down_after = "2s"')
     guest.run("systemctl restart netselectd")
     guest.wait_for_link("b")
@@ -48,7 +48,7 @@ def test_a_silent_failure_is_survived_inside_the_sandbox(guest):
     wait_for(lambda: guest.lab.link_in_use(IPV6) == "a")
     wait_for(lambda: not stranded.answered() and not stranded.alive, what="its end")
     powerless = "CapEff:\t" + "0" * 16
-    wait_for(lambda: powerless in guest.attempt("cat /var/lib/netselectd/hooked").stdout)
+    wait_for(lambda: powerless in guest.attempt("cat /var/lib/netselectd/status").stdout)
     guest.lab.restore("b")
     guest.wait_for_link("b")
     assert guest.show("NRestarts") == "0"
