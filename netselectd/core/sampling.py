@@ -14,6 +14,7 @@ from netselectd.core.recent import put_recent
 from netselectd.core.traffic import TRICKLE_RATE, Meaning, Reading
 
 NO_ENDPOINT = "no probe endpoint is set, or all have asked us to wait"
+PAYLOAD_SHARE = 0.9  # at least this much of what the counters show is the user's own data
 PROBE_SECONDS = 0.25  # of the link's rate: what a probe usually costs
 # On top of the common budget. With health checks, a metered link on standby stays under 100 MB.
 METERED_PROBE_BYTES = 2_000_000
@@ -120,7 +121,7 @@ class Sampling:
         unsettled = self._unsettled.pop(link.name, 0)
         # Some of a probe is still on its way when it ends, and arrives in the next reading.
         reading = replace(reading, received=max(0, reading.received + min(0, unsettled)))
-        earned = (reading.received + max(0, unsettled)) * (1 - reading.nearby_share)
+        earned = (reading.received + max(0, unsettled)) * (1 - reading.nearby_share) * PAYLOAD_SHARE
         self.budget.earn(earned, now)
         if link.metered:
             self._purse(link, now).take(-self._settings.traffic_share * earned, now)
