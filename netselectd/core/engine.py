@@ -93,7 +93,8 @@ class Engine:
         if link == self.active and not probed:
             seconds = min(SLOT, max(0.0, now - belief.sampled_at))
             for other in self._beliefs.values():
-                other.passed_over += seconds
+                if other is not belief:
+                    other.passed_over += seconds
             rivals = (self._beliefs[name].level for name in self._candidates if name != link)
             self.regret.count_traffic(rate, max(rivals, default=0.0), seconds)
         belief.observe(rate, now, probed=probed)
@@ -127,6 +128,8 @@ class Engine:
             cause = Cause.SHORTFALL
         else:
             return None
+        if cause is Cause.FAILURE and source in self._beliefs:
+            self._beliefs[source].excuse_failure(now)
         if self.block:
             self.block_ends[cause] += 1
         self._start_block(now, candidates, cause)

@@ -8,18 +8,22 @@ rate, and a steady link is believed sooner than a jittery one.
 import math
 from dataclasses import dataclass
 
-SWING_LIFE = 18.0  # seconds in which a swing dies away
-USUAL_LIFE = 3000.0  # seconds in which the usual rate wanders as far as one swing
-SPREAD_LIFE = 30.0  # seconds over which swings and jitter are sized
-FIRST_SPREAD = 0.7  # of its rate: how much a new link is taken to swing
+SWING_LIFE = 21.0  # seconds in which a swing dies away
+USUAL_LIFE = 1400.0  # seconds in which the usual rate wanders as far as one swing
+SPREAD_LIFE = 100.0  # seconds over which swings and jitter are sized
+FIRST_SPREAD = 0.33  # of its rate: how much a new link is taken to swing
+FIRST_WEIGHT = 10.0  # samples that this guess counts for
 LEAST_SPREAD = 0.03
-PROBE_ERROR = 0.1  # of the rate
+PROBE_ERROR = 0.12  # of the rate
 # Jitter lasts for several seconds, so one sample says less than its size suggests.
-TRAFFIC_JITTER_WEIGHT = 13.0
-PROBE_JITTER_WEIGHT = 6.0
-JUMP_SIGMAS = 4.0  # a sample this far off is a change, not noise
-JUMP_LASTS = 0.4  # the share of such a change that is expected to stay
-COLLAPSE = 1 / 3  # a link under this share of what was expected has collapsed
+TRAFFIC_JITTER_WEIGHT = 10.0
+PROBE_JITTER_WEIGHT = 8.0
+JUMP_SIGMAS = 6.0  # a sample this far off is a change, not noise
+JUMP_LASTS = 0.25  # the share of such a change that is expected to stay
+COLLAPSE = 0.25  # a link under this share of its usual rate has collapsed
+COLLAPSE_SIGMAS = 3.5  # a collapse is out of character if it is this many swings deep
+DYING = 3.0  # seconds before a failure in which traffic already suffers from it
+RECOVERY = 8.0  # with no sample to show it, a rate is not taken to grow e-fold sooner than this
 
 
 @dataclass(frozen=True)
@@ -43,8 +47,9 @@ class Belief:
         self._covariance = 0.0  # of `usual` and `level`
         self._swing = 0.0  # mean square distance of samples from `usual`
         self._jitter = 0.0  # half the mean square step from one second to the next
-        self._weight = SPREAD_LIFE  # of the samples behind those two
+        self._weight = FIRST_WEIGHT  # of the samples behind those two
         self._last_traffic: float | None = None
+        self._fallen = False  # the last sample was a collapse that is out of character
 
     def recall(self, memory: LinkMemory, sampled_at: float) -> None:
         self.measured, self.sampled_at = True, sampled_at
@@ -64,13 +69,21 @@ class Belief:
         It drifts back to the usual rate only while traffic flows. A move on a hunch is then put
         right within seconds, where on an idle host nothing would show the mistake.
         """
-        return self.usual + (self.level - self.usual) * math.exp(-self.passed_over / SWING_LIFE)
+        if not self.passed_over:
+            return self.level
+        drifted = self.usual + (self.level - self.usual) * math.exp(-self.passed_over / SWING_LIFE)
+        return min(drifted, self.level * math.exp(min(20.0, self.passed_over / RECOVERY)))
 
     def worth(self) -> float:
         return self.discount * self.expected()
 
     def collapsed(self) -> bool:
         return self.level < COLLAPSE * self.usual
+
+    def excuse_failure(self, now: float) -> None:
+        """The link has failed, so its last samples say nothing of how it will be once back."""
+        if self._last_traffic is not None and now - self.sampled_at < DYING:
+            self.level = max(self.level, self.usual)
 
     def raise_to(self, rate: float) -> None:
         """The link has carried this much, so it can."""
@@ -83,15 +96,27 @@ class Belief:
                 self.recall(LinkMemory(rate, FIRST_SPREAD), now)
             return
         age = max(0.0, now - self.sampled_at)
+        fallen = self._confirms_collapse(rate, probed=probed)
         self._grow_older(age)
         self._weight = self._weight * math.exp(-age / SPREAD_LIFE) + 1
         self._swing += ((rate - self.usual) ** 2 - self._swing) / self._weight
         self._swing = max(self._swing, (LEAST_SPREAD * self.usual) ** 2)
         self._correct(rate, probed=probed)
+        if fallen:
+            self.level = min(self.level, rate)
         if not probed and self._last_traffic is not None and age < 1.5:
             self._jitter += ((rate - self._last_traffic) ** 2 / 2 - self._jitter) / self._weight
         self._last_traffic = None if probed else rate
         self.sampled_at, self.passed_over = now, 0.0
+
+    def _confirms_collapse(self, rate: float, *, probed: bool) -> bool:
+        """Whether to believe a low sample outright, where the filter would take a while."""
+        low = 0 < rate < COLLAPSE * self.usual
+        unlike_it = self.usual - rate > COLLAPSE_SIGMAS * math.sqrt(self._swing)
+        already, self._fallen = self._fallen, low and (self._fallen or unlike_it)
+        if probed and not self.passed_over:  # with no traffic, the next sample may be hours away
+            return rate < 2 * COLLAPSE * self.level or self._fallen
+        return self._fallen and (already or probed)
 
     def _grow_older(self, age: float) -> None:
         kept = math.exp(-age / SWING_LIFE)
@@ -113,8 +138,6 @@ class Belief:
         jitter = min(self._jitter, self._swing)
         error = (PROBE_ERROR * self.level) ** 2 if probed else 0.0
         jump = surprise**2 - JUMP_SIGMAS**2 * (self.variance + jitter + error)
-        if probed and rate < COLLAPSE * self.level:
-            jump = surprise**2  # the next probe may be hours away
         if jump > 0:
             self.variance += jump
             self._covariance += JUMP_LASTS * jump

@@ -7,10 +7,11 @@ from netselectd.core.estimates import Belief
 from netselectd.core.policies.ucb2 import bonus
 
 PROBE_SECONDS = 0.25  # of the link's rate: what a probe usually costs
-SAMPLE_LIFE = 130.0  # seconds after which all that is known of a link counts as one sample
-HORIZON = 6.0  # UCB2's t, in such samples
+SAMPLE_LIFE = 110.0  # seconds after which all that is known of a link counts as one sample
+HORIZON = 4.0  # UCB2's t, in such samples
 CALM = 600.0  # a block of this many seconds doubles a sample's life
 FRESH = 2.0  # seconds for which a sample needs no successor
+RATIONED_FRESH = 10.0  # the same, while requests are limited
 OLD_MEMORY = 3600.0  # a link remembered from longer ago is probed as a new one
 
 
@@ -60,11 +61,12 @@ class Explorer:
         best_rival, worth = max(rivals, default=0.0), own.worth()
         life = SAMPLE_LIFE * (1 + block_length / CALM)
 
+        fresh = FRESH if budget.requests_per_hour is None else RATIONED_FRESH
         chosen, best_hope = None, 0.0
         for link in candidates:
             belief = self._beliefs[link]
             age = now - belief.sampled_at
-            if not belief.measured or age < FRESH:
+            if not belief.measured or age < fresh:
                 continue
             # The active link is worth a probe if it could be worse than a rival.
             lead = best_rival - worth if link == active else belief.worth() - worth

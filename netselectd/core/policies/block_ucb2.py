@@ -15,12 +15,12 @@ from netselectd.core.policies.ucb2 import block_slots, slots_after
 from netselectd.core.snapshot import Cause
 
 GROWTH = 0.1  # UCB2's alpha
-FIRST_BLOCK = 46  # where on UCB2's schedule a link starts: blocks of 8 s
-PAYBACK = 17.0  # seconds in which a handoff must pay for itself, on a link that has just won
+FIRST_BLOCK = 41  # where on UCB2's schedule a link starts: blocks of 5 s
+PAYBACK = 27.0  # seconds in which a handoff must pay for itself, on a link that has just won
 LEAST_GAIN = 0.05  # what a rival needs at a boundary
-DOUBT_WEIGHT = 0.33  # and this many standard deviations on top
-PATIENCE = 0.24  # a gain up to this waits for the boundary
-LEAN_TIMES = 0.8  # gains count against at least this share of the links' usual rate
+DOUBT_WEIGHT = 0.4  # and this many standard deviations on top
+PATIENCE = 0.25  # a gain up to this waits for the boundary
+LEAN_TIMES = 1.0  # gains count against at least this multiple of the links' usual rate
 UNKNOWN_WORTH = 0.5  # an unmeasured rival, against the active link's usual rate
 
 
@@ -120,7 +120,7 @@ class BlockUcb2(Policy):
             # While every link is in a dip, a large ratio is few bytes. Yet a rival that is several
             # times faster must win however good things were, hence the upper limit.
             usual = max(own.discount * own.usual, rival.discount * rival.usual)
-            scale = min(max(theirs, LEAN_TIMES * usual), 2 * theirs)
+            scale = min(max(theirs, LEAN_TIMES * usual), 2.5 * theirs)
             variance = own.discount**2 * own.variance + rival.discount**2 * rival.variance
             offers.append(Offer(link, (theirs - ours) / scale, math.sqrt(variance) / scale))
         return sorted(offers, key=lambda offer: -offer.gain)

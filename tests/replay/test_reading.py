@@ -1,0 +1,102 @@
+import pytest
+
+from netselectd.errors import UserError
+from netselectd.replay import reading, recording
+from netselectd.replay.reading import read_trace
+from netselectd.replay.recording import Recorder
+
+ROWS = [[1.5e6, 20e6], [1.5e6, 20e6], [0, 1200.25e6]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, encoding="utf-8"):
+        (tmp_path / "trace.csv").write_bytes(text.encode(encoding))
+        return read_trace(tmp_path / "trace.csv")
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "time_s,a,b\n0,1.5,20\n1,1.5,20\n2,0,1200.25\n",
+        "\ufefftime_s;a;b\r\n0;1,5;20\r\n;;\r\n\r\n1;1,5;20\r\n2;0;1.200,25",
+        'time_s,a,b,\r0,"1,5",20,\r1,"1,5",20,\r2,0,"1200,25",\r',
+        'My trip, by train\n2025\n\ntime\ta\tb\n7\t1.5\t20\n8\t1.5\t20\n9\t0\t"1,200.25"\n',
+        "t  a    b\n0  1.5  20\n1  1.5  20\n2  0    1200.25\n",
+        "t,a,b\n2025-01-31 23:59:59,1.5,20\n2025-02-01T00:00:00Z,1.5,20\n"
+        "2025-02-01T01:00:01+01:00,0,1200.25\n",
+        "t|a|b\n9:59:59|1.5|20\n10:00:00|1.5|20\n10:00:01|0|1200.25\n",
+        "time_ms,a,b\n1700000000000,1.5,20\n1700000001000,1.5,20\n1700000002000,0,1200.25\n",
+        "t,a,b\n0,1,10\n0.5,2,30\n1,1.5,20\n2,0,1200.25\n2.5,0,1200.25\n",
+    ],
+)
+def test_the_same_trace_however_it_was_saved(read, text):
+    trace = read(text)
+    assert (trace.links, trace.rows) == (("a", "b"), ROWS)
+
+
+def test_a_unit_in_a_name_is_heeded(read):
+    assert read("t,a (kbit/s),b MB/s\n0,500,2\n").rows == [[500e3, 16e6]]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "found no header"),
+        ("0,1,2\n1,1,2\n", "found no header"),
+        ("t,a,a\n0,1,2\n", "line 1: each link needs a name"),
+        ("t,a,b\n0,1,2\n1,1\n", "line 3: 2 values under 3 names"),
+        ("t,a,b\n0,1,5,2,5\n", "line 2: 5 values under 3 names"),
+        ("t,a,b\n0,1,2\n\n1,nan,2\n", "line 4: 'nan' is not a number"),
+        ("t,a,b\n0,-1,2\n", "line 2: '-1' is not a number of zero or more"),
+        ("t,a,b\n0,1e999,2\n", "line 2: '1e999' is too large"),
+        ("t;a;b\n0;1,234;2\n", "line 2: in '1,234' the comma may mark"),
+        ("t;a;b\n0;1,5;2\n1;1.5;2\n", "line 3: '1.5' is not a number"),
+        ("t,a,b\n1,1,2\n1,1,2\n", "line 3: the time '1' is not later"),
+        ("t,a,b\n0,1,2\n1000,1,2\n", "line 3: .* time_ms"),
+        ("t,a,b\n01/02/2025 10:00,1,2\n", "line 2: cannot read the time"),
+        ("t,a\n" + "".join(f"{500 * n},1\n" for n in range(2000)), "spans more than 7 d"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_what_is_unclear_is_refused_with_its_cause(read, text, message):
+    with pytest.raises(UserError, match=message):
+        read(text)
+
+
+def test_another_encoding_and_a_large_file_are_refused(read):
+    with pytest.raises(UserError, match="not UTF-8"):
+        read("t,a\n0,1\n", "utf-16")
+    with pytest.raises(UserError, match="larger than 20 MB"):
+        read("0" * (reading.MAX_BYTES + 1))
+
+
+def test_a_recording_replays_across_restarts_sleep_and_new_links(tmp_path):
+    path = tmp_path / "record.csv"
+    for moments in ({100: {"a": 1e6}, 102: {"a": 2e6, "b,c": 5e6}}, {90_000: {"b,c": 6e6}}):
+        recorder = Recorder(path)
+        for time, rates in moments.items():
+            recorder.write(time, rates)
+        recorder.close()
+    trace = read_trace(path)
+    assert trace.links == ("a", "b,c")
+    assert trace.rows[:4] == [[1e6, 0], [1e6, 0], [2e6, 5e6], [0, 6e6]]
+
+
+def test_a_recording_is_bounded(tmp_path, monkeypatch):
+    monkeypatch.setattr(recording, "MAX_BYTES", 2000)
+    recorder = Recorder(tmp_path / "record.csv")
+    for second in range(5000):
+        recorder.write(second, {"a": 1e6})
+    recorder.close()
+    assert [path.stat().st_size < 3000 for path in tmp_path.iterdir()] == [True, True]
+    assert read_trace(tmp_path / "record.csv.1").rows[0] == [1e6]
+
+
+def test_a_recording_that_cannot_be_written_is_logged_once(tmp_path, caplog):
+    recorder = Recorder(tmp_path / "missing" / "record.csv")
+    for second in range(500):
+        recorder.write(second, {"a": 1e6})
+    assert len(caplog.records) == 1
