@@ -31,8 +31,8 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
             continue
         marks |= set(owners.values())
         # A forwarder such as dnsmasq keeps its resolvers to itself, so we note where it asks.
-        asked = f"{ip} saddr {any_of(owners)} iif 0 meta mark != {OWN_MARK}"
-        yield "learn", f"{RECURSIVE_QUERY} {asked} update @resolvers_{family} {{ {ip} daddr }}"
+        asked = f"{ip} saddr {any_of(owners)} meta mark != {OWN_MARK}"
+        yield "output", f"{RECURSIVE_QUERY} {asked} update @resolvers_{family} {{ {ip} daddr }}"
         by_address = "map " + any_of(f"{address} : {mark:#x}" for address, mark in owners.items())
         for flow, side in (
             ("original ct status snat", "reply"),
@@ -93,12 +93,12 @@ def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
     )
     outgoing = f"{NFPROTO[family]} ct direction original"
     yield "forward", f"{outgoing} ct reply {ip} daddr . oif {pairs} {far_tcp} drop"
-    stray = f"iif 0 {ip} saddr . oif {pairs} {far_tcp}"
-    yield "strays", f"{stray} ct direction original drop"
+    stray = f"{ip} saddr . oif {pairs} {far_tcp}"
+    yield "output", f"{stray} ct direction original drop"
     # While a link works, a route of the user's may rightly send replies by another.
     failing = [*intent.each(family, *FAILING), *intent.departed]
     if addresses := [address for link in failing for address in link.ips(family)]:
-        yield "strays", f"{ip} saddr {any_of(addresses)} {stray} drop"
+        yield "output", f"{ip} saddr {any_of(addresses)} {stray} drop"
 
 
 def _move_tunnels(intent: Intent, link: Link, refuge: Link, family: Family) -> Iterator[Line]:

@@ -25,10 +25,9 @@ HOOKS = {
     "output": "filter hook output priority -5",
     "sent": "filter hook output priority -4",
     "recheck": f"route hook output priority {LAST}",
-    "rechecked": f"filter hook postrouting priority {FIRST}",
+    "rechecked": f"filter hook output priority {LAST + 1}",
     "dns_source": "nat hook postrouting priority 90",
     "learn": "filter hook postrouting priority 200",
-    "strays": "filter hook postrouting priority 200",
 }
 # By the start of their names. Packets fill them all.
 SETS = {
