@@ -8,19 +8,18 @@ rate, and a steady link is believed sooner than a jittery one.
 import math
 from dataclasses import dataclass
 
-SWING_LIFE = 21.0  # seconds in which a swing dies away
-USUAL_LIFE = 1400.0  # seconds in which the usual rate wanders as far as one swing
-SPREAD_LIFE = 100.0  # seconds over which swings and jitter are sized
-FIRST_SPREAD = 0.33  # of its rate: how much a new link is taken to swing
-FIRST_WEIGHT = 10.0  # samples that this guess counts for
+SWING_LIFE = 22.0  # seconds in which a swing dies away
+USUAL_LIFE = 2200.0  # seconds in which the usual rate wanders as far as one swing
+SPREAD_LIFE = 75.0  # seconds over which swings and jitter are sized
+FIRST_SPREAD = 0.35  # of its rate: how much a new link is taken to swing
 LEAST_SPREAD = 0.03
-PROBE_ERROR = 0.12  # of the rate
+PROBE_ERROR = 0.1  # of the rate
 # Jitter lasts for several seconds, so one sample says less than its size suggests.
-TRAFFIC_JITTER_WEIGHT = 10.0
+TRAFFIC_JITTER_WEIGHT = 13.0
 PROBE_JITTER_WEIGHT = 8.0
 JUMP_SIGMAS = 6.0  # a sample this far off is a change, not noise
 JUMP_LASTS = 0.25  # the share of such a change that is expected to stay
-COLLAPSE = 0.25  # a link under this share of its usual rate has collapsed
+COLLAPSE = 0.2  # a link under this share of its usual rate has collapsed
 COLLAPSE_SIGMAS = 3.5  # a collapse is out of character if it is this many swings deep
 DYING = 3.0  # seconds before a failure in which traffic already suffers from it
 RECOVERY = 8.0  # with no sample to show it, a rate is not taken to grow e-fold sooner than this
@@ -39,6 +38,7 @@ class Belief:
         self.measured = False
         self.level = 0.0  # the capacity as of the last sample
         self.usual = 0.0
+        self.at_least = 0.0  # all that is known of a link that nothing has filled yet
         self.variance = 0.0  # of `level`
         self.sampled_at = -math.inf
         self.passed_over = 0.0  # seconds of full traffic on other links since then
@@ -47,7 +47,7 @@ class Belief:
         self._covariance = 0.0  # of `usual` and `level`
         self._swing = 0.0  # mean square distance of samples from `usual`
         self._jitter = 0.0  # half the mean square step from one second to the next
-        self._weight = FIRST_WEIGHT  # of the samples behind those two
+        self._weight = SPREAD_LIFE  # of the samples behind those two
         self._last_traffic: float | None = None
         self._fallen = False  # the last sample was a collapse that is out of character
 
@@ -77,18 +77,25 @@ class Belief:
     def worth(self) -> float:
         return self.discount * self.expected()
 
+    def worth_or(self, guess: float) -> float:
+        """The worth, with `guess` for the rate of an unmeasured link."""
+        return self.worth() if self.measured else self.discount * max(guess, self.at_least)
+
     def collapsed(self) -> bool:
         return self.level < COLLAPSE * self.usual
 
     def excuse_failure(self, now: float) -> None:
         """The link has failed, so its last samples say nothing of how it will be once back."""
-        if self._last_traffic is not None and now - self.sampled_at < DYING:
-            self.level = max(self.level, self.usual)
+        dying = self._last_traffic is not None and now - self.sampled_at < DYING
+        if dying and self.usual - self.level > 2 * math.sqrt(self._swing):
+            self.level = self.usual
 
     def raise_to(self, rate: float) -> None:
         """The link has carried this much, so it can."""
         if self.measured:
             self.level, self.usual = max(self.level, rate), max(self.usual, rate)
+        else:
+            self.at_least = max(self.at_least, rate)
 
     def observe(self, rate: float, now: float, *, probed: bool) -> None:
         if not self.measured or self.usual <= 0:

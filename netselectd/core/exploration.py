@@ -1,52 +1,66 @@
 """Which link to probe: the one whose UCB2 index most exceeds the link in use."""
 
+import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from netselectd.core.budgets import ProbeBudget
 from netselectd.core.estimates import Belief
 from netselectd.core.policies.ucb2 import bonus
 
 PROBE_SECONDS = 0.25  # of the link's rate: what a probe usually costs
-SAMPLE_LIFE = 110.0  # seconds after which all that is known of a link counts as one sample
-HORIZON = 4.0  # UCB2's t, in such samples
-CALM = 600.0  # a block of this many seconds doubles a sample's life
+SAMPLE_LIFE = 45.0  # seconds after which all that is known of a link counts as one sample
+HORIZON = 3.0  # UCB2's t, in such samples
+CALM = 120.0  # a block of this many seconds doubles a sample's life
 FRESH = 2.0  # seconds for which a sample needs no successor
 RATIONED_FRESH = 10.0  # the same, while requests are limited
 OLD_MEMORY = 3600.0  # a link remembered from longer ago is probed as a new one
+RETRY = 300.0  # seconds between costly probes that do not fill a link
+NEGLIGIBLE = 20_000  # bytes: a probe that failed before the download began
+
+
+class LastProbe(NamedTuple):
+    size: float = 0.0
+    time: float = -math.inf
 
 
 class Explorer:
     def __init__(self, beliefs: Mapping[str, Belief]) -> None:
         self._beliefs = beliefs
-        self._new: set[str] = set()  # links whose free first probe is still to come
-        self._last_size: dict[str, float] = {}
+        self._new: dict[str, float] = {}  # awaiting a free first probe: their `sampled_at` then
+        self._last: dict[str, LastProbe] = {}
 
     def welcome(self, link: str, now: float) -> None:
         self.forget(link)
         if now - self._beliefs[link].sampled_at > OLD_MEMORY:
-            self._new.add(link)
+            self._new[link] = self._beliefs[link].sampled_at
 
     def forget(self, link: str) -> None:
-        self._new.discard(link)
-        self._last_size.pop(link, None)
+        self._new.pop(link, None)
+        self._last.pop(link, None)
 
     def charge(self, link: str, size: float, now: float, budget: ProbeBudget) -> None:
-        budget.spend(0 if link in self._new else size, now)
-        self._new.discard(link)
-        self._last_size[link] = size
+        budget.spend(0 if self._awaits_first(link) else size, now)
+        if size >= NEGLIGIBLE:
+            self._new.pop(link, None)
+        self._last[link] = LastProbe(size, now)
 
     def unmeasured(
         self, now: float, active: str | None, candidates: Sequence[str], budget: ProbeBudget
     ) -> str | None:
         """The active link comes last, so that the first move is straight to the best rival."""
         for link in sorted(candidates, key=lambda link: link == active):
-            belief = self._beliefs[link]
-            if link in self._new and now - belief.sampled_at > OLD_MEMORY:
+            if self._awaits_first(link):
                 if budget.allows_request(now, urgent=True):
                     return link
-            elif not belief.measured and budget.affords(self._size(link), now, urgent=True):
-                return link
+            elif not self._beliefs[link].measured:
+                size, time = self._last.get(link, LastProbe())
+                if now - time > RETRY and budget.affords(size, now):
+                    return link
         return None
+
+    def _awaits_first(self, link: str) -> bool:
+        return self._new.get(link) == self._beliefs[link].sampled_at
 
     def most_promising(
         self,
@@ -65,7 +79,7 @@ class Explorer:
         chosen, best_hope = None, 0.0
         for link in candidates:
             belief = self._beliefs[link]
-            age = now - belief.sampled_at
+            age = now - max(belief.sampled_at, self._last.get(link, LastProbe()).time)
             if not belief.measured or age < fresh:
                 continue
             # The active link is worth a probe if it could be worse than a rival.
@@ -76,7 +90,7 @@ class Explorer:
         if chosen is None:
             return None
 
-        size = self._size(chosen)
+        size = self._beliefs[chosen].expected() / 8 * PROBE_SECONDS
         loaded = now - own.sampled_at < FRESH
         if loaded and own.collapsed() and chosen != active:
             affordable = budget.affords(size, now, urgent=True)
@@ -85,9 +99,3 @@ class Explorer:
             routine = loaded and self._beliefs[chosen].worth() <= worth
             affordable = budget.affords(size, now, sparing=routine)
         return chosen if affordable else None
-
-    def _size(self, link: str) -> float:
-        belief = self._beliefs[link]
-        if not belief.measured:
-            return self._last_size.get(link, 0.0)
-        return belief.expected() / 8 * PROBE_SECONDS

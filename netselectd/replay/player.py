@@ -55,8 +55,8 @@ def new_engine(trace: Trace, settings: EngineSettings) -> Engine:
 def play(trace: Trace, engine: Engine, rules: Rules, *, probing: bool) -> Iterator[Second]:
     links = trace.links
     position = {link: index for index, link in enumerate(links)}
-    for link in links:
-        engine.add(link, 0)
+    for name in links:
+        engine.add(name, 0)
     noise = random.Random(rules.seed)
     budget = ProbeBudget(rules.traffic_share, idle_per_day=0, now=0)
     budget.max_bytes, budget.requests_per_hour = math.inf, rules.probes_per_hour

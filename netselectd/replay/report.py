@@ -95,7 +95,7 @@ def _chart(
     stretches = _stretches(seconds)
     lines = [[fmean(values[start:end]) for start, end in stretches] for values in series]
     highest = max(1.0, *map(max, lines))
-    decade = 10 ** math.floor(math.log10(highest / 5))
+    decade = 10.0 ** math.floor(math.log10(highest / 5))
     step = next(decade * n for n in (1, 2, 5, 10) if 5 * decade * n >= highest)
     ticks = math.ceil(highest / step)
 

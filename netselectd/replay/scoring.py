@@ -21,7 +21,7 @@ class Result:
     mean_bps: float
     handoffs: int
     handoffs_per_hour: float
-    regret_seconds: float  # the paper's: reward lost to each second's best link, plus φ × cost
+    regret_seconds: float  # the paper's: reward lost to each second's best link, plus φ times cost
     probes: int
     probe_share: float  # of what was delivered
     block_ends: dict[str, int]

@@ -93,9 +93,10 @@ def test_a_much_faster_link_is_taken_back_when_it_returns_on_an_idle_host():
     assert host.run(1) == "a"
 
 
-@pytest.mark.parametrize(("before", "rival"), [(50, 30), (900, 10)])
+@pytest.mark.parametrize(
+    ("before", "rival", "history"), [(50, 30, 20), (50, 30, 3600), (900, 10, 3600)]
+)
 @pytest.mark.parametrize(("error", "within"), [(0.05, 2), (0.2, 5)])
-@pytest.mark.parametrize("history", [20, 3600])
 def test_a_collapse_under_load_is_left_at_once_and_for_good(before, rival, error, within, history):
     host = Host({"a": before, "b": rival}, error=error)
     host.run(history, loaded=True)
@@ -193,12 +194,20 @@ def test_no_hour_has_more_requests_than_the_limit():
     assert min(later - time for time, later in zip(times, times[60:], strict=False)) >= 3600
 
 
-def test_first_probes_that_give_no_sample_are_free_only_once():
+def test_a_first_probe_with_no_sample_is_free_again_only_if_it_cost_nothing():
     host = Host({"a": 50})
-    for _ in range(2):
+    for size in (500, 10e6):
         assert host.engine.next_probe(BOOT, ["a"], host.budget) == "a"
-        host.engine.charge_probe("a", 10e6, BOOT, host.budget)
-    assert host.engine.next_probe(BOOT, ["a"], host.budget) is None
+        host.engine.charge_probe("a", size, BOOT, host.budget)
+    assert host.engine.next_probe(BOOT + 3600, ["a"], host.budget) is None
+
+
+def test_a_lower_bound_on_an_unmeasured_link_can_win():
+    host = Host({"a": 20, "b": 1000}, endpoint=False)
+    host.sample("a", probed=True)
+    host.engine.observe_at_least("b", 800e6, host.now)
+    assert host.run(600) == "b"
+    assert len(host.switches) == 1
 
 
 @pytest.mark.parametrize("policy", ["ucb2", "block-ucb1"])

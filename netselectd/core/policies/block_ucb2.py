@@ -15,12 +15,12 @@ from netselectd.core.policies.ucb2 import block_slots, slots_after
 from netselectd.core.snapshot import Cause
 
 GROWTH = 0.1  # UCB2's alpha
-FIRST_BLOCK = 41  # where on UCB2's schedule a link starts: blocks of 5 s
-PAYBACK = 27.0  # seconds in which a handoff must pay for itself, on a link that has just won
+FIRST_BLOCK = 50  # where on UCB2's schedule a link starts: blocks of 12 s
+PAYBACK = 17.0  # seconds in which a handoff must pay for itself, on a link that has just won
 LEAST_GAIN = 0.05  # what a rival needs at a boundary
 DOUBT_WEIGHT = 0.4  # and this many standard deviations on top
-PATIENCE = 0.25  # a gain up to this waits for the boundary
-LEAN_TIMES = 1.0  # gains count against at least this multiple of the links' usual rate
+PATIENCE = 0.21  # a gain up to this waits for the boundary
+LEAN_TIMES = 1.1  # gains count against at least this multiple of the links' usual rate
 UNKNOWN_WORTH = 0.5  # an unmeasured rival, against the active link's usual rate
 
 
@@ -70,12 +70,7 @@ class BlockUcb2(Policy):
         if cause is Cause.START and not beliefs[candidates[0]].measured:
             return candidates[0]  # nothing speaks against the route metrics yet
         guess = UNKNOWN_WORTH * max(belief.expected() for belief in beliefs.values()) or 1.0
-
-        def worth(link: str) -> float:
-            belief = beliefs[link]
-            return belief.worth() if belief.measured else belief.discount * guess
-
-        return max(candidates, key=worth)
+        return max(candidates, key=lambda link: beliefs[link].worth_or(guess))
 
     def _better_rival(self, active: str) -> str | None:
         """The rival, if any, that wins at a scheduled boundary."""
@@ -108,10 +103,8 @@ class BlockUcb2(Policy):
                 continue
             if not own.measured:  # only the discounts can tell
                 ours, theirs = own.discount, rival.discount * UNKNOWN_WORTH
-            elif not rival.measured:
-                ours, theirs = own.worth(), rival.discount * UNKNOWN_WORTH * own.usual
             else:
-                ours, theirs = own.worth(), rival.worth()
+                ours, theirs = own.worth(), rival.worth_or(UNKNOWN_WORTH * own.usual)
             if theirs <= ours:
                 continue
             if not own.measured:
