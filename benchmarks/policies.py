@@ -30,7 +30,7 @@ HANDOFF_PRICE = 0.0004  # in tuning, the score that one handoff an hour is worth
 
 ADDITIONS: dict[str, Changes] = {
     "nothing": {},
-    "drift back to the usual rate": {(estimates, "SWING_LIFE"): 1e9},
+    "drift back to the usual rate": {(estimates, "RECOVERY"): 1e9},
     "weighing jitter": {
         (estimates, "TRAFFIC_JITTER_WEIGHT"): 0,
         (estimates, "PROBE_JITTER_WEIGHT"): 0,
@@ -70,7 +70,7 @@ def show(label: str, results: Sequence[Result]) -> None:
 
 
 def policies(cases: Sequence[Comparison]) -> None:
-    for seed in range(3):
+    for seed in range(6):
         show(f"block-ucb2, seed {seed}", measure(cases, DEFAULT, Rules(seed), {}))
         capped = Rules(seed, probes_per_hour=60)
         show("  at 60 probes an hour", measure(cases, DEFAULT, capped, {}))
