@@ -31,6 +31,9 @@ class TokenBucket:
         self._tokens, self._counted_at = level - amount, now
         return True
 
+    def give(self, amount: float, now: float) -> None:
+        self._tokens, self._counted_at = self.level(now) + amount, now
+
 
 class ProbeBudget:
     """Bytes for probes: a share of the user's traffic or a slow trickle, whichever is more.

@@ -8,6 +8,7 @@ from netselectd.core.actions import Probe
 from netselectd.core.budgets import DAY, ProbeBudget, TokenBucket
 from netselectd.core.endpoints import PUBLIC_REQUESTS_PER_HOUR, Endpoints, ProbeResult
 from netselectd.core.engine import Engine
+from netselectd.core.exploration import PROBE_SECONDS
 from netselectd.core.link import Link
 from netselectd.core.links import Uplink
 from netselectd.core.recent import put_recent
@@ -15,7 +16,6 @@ from netselectd.core.traffic import TRICKLE_RATE, Meaning, Reading
 
 NO_ENDPOINT = "no probe endpoint is set, or all have asked us to wait"
 PAYLOAD_SHARE = 0.9  # at least this much of what the counters show is the user's own data
-PROBE_SECONDS = 0.25  # of the link's rate: what a probe usually costs
 # On top of the common budget. With health checks, a metered link on standby stays under 100 MB.
 METERED_PROBE_BYTES = 2_000_000
 METERED_BYTES_PER_MONTH = 30_000_000
@@ -67,16 +67,9 @@ class Sampling:
             return None
         links = {link.name: link for link in candidates if self._may_probe(link, candidates, now)}
         active = next((link for link in candidates if link.name == self._engine.active), None)
-        for link in links.values() if active else ():
-            assert active
-            # The engine has no hope for a slow link, but its recovery would save the user money.
-            might_spare_us = (
-                active.metered and not link.metered and now - link.probed_at > RECHECK_FREE_AFTER
-            )
-            if might_spare_us or (link is active and link.traffic.wants_probe):
-                cost = (self._engine.estimate(link.name, now) or 0) / 8 * PROBE_SECONDS
-                if self.budget.affords(cost, now, urgent=active.traffic.loaded(now)):
-                    return self.start(link, now)
+        for link in links.values():
+            if active and self._is_called_for(link, active, now):
+                return self.start(link, now)
         name = self._engine.next_probe(now, list(links), self.budget) if links else None
         return self.start(links[name], now) if name else None
 
@@ -124,7 +117,7 @@ class Sampling:
         earned = (reading.received + max(0, unsettled)) * (1 - reading.nearby_share) * PAYLOAD_SHARE
         self.budget.earn(earned, now)
         if link.metered:
-            self._purse(link, now).take(-self._settings.traffic_share * earned, now)
+            self._purse(link, now).give(self._settings.traffic_share * earned, now)
 
         estimate = self._engine.estimate(link.name, now)
         queued = link.primary.queued_since(now - max(reading.seconds, 1.0), now)
@@ -141,6 +134,17 @@ class Sampling:
         link.last_sample = rate
         self._engine.observe(link.name, rate, now, probed=probed)
 
+    def _is_called_for(self, link: Link, active: Link, now: float) -> bool:
+        """Whether to probe for a reason that the engine does not know of."""
+        # It has no hope for a slow link, but that link's recovery would save the user money.
+        might_spare_us = (
+            active.metered and not link.metered and now - link.probed_at > RECHECK_FREE_AFTER
+        )
+        if not (might_spare_us or (link is active and link.traffic.wants_probe)):
+            return False
+        cost = (self._engine.estimate(link.name, now) or 0) / 8 * PROBE_SECONDS
+        return self.budget.affords(cost, now, urgent=active.traffic.loaded(now))
+
     def _may_probe(self, link: Link, candidates: Sequence[Link], now: float) -> bool:
         if not link.carries or not link.portal.looked:
             return False
@@ -153,7 +157,7 @@ class Sampling:
     def _purse(self, link: Link, now: float) -> TokenBucket:
         """By account, so that a link that comes and goes does not get a full one each time."""
         purse = self._purses.get(link.account) or TokenBucket(
-            3 * METERED_PROBE_BYTES, METERED_BYTES_PER_MONTH / (31 * DAY), now
+            2 * METERED_PROBE_BYTES, METERED_BYTES_PER_MONTH / (31 * DAY), now
         )
         put_recent(self._purses, link.account, purse, 32)
         return purse

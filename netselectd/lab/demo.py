@@ -1,7 +1,7 @@
 """The demo's story: two identical hosts meet the same faults, and only one runs the daemon."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 
@@ -70,7 +70,7 @@ class Demo:
         self._say = say
         self._told = 0
 
-    def play(self) -> list[tuple[Scene, Sequence[Experience]]]:
+    def play(self) -> list[tuple[Scene, list[Experience]]]:
         """Each scene, as felt with the daemon and with route metrics alone."""
         with Lab(WIRES) as steered, Lab(WIRES) as plain:
             daemon = steered.start_daemon()
