@@ -7,10 +7,9 @@ import struct
 from collections.abc import Awaitable
 from typing import Any
 
-from pyroute2 import AsyncIPRoute, NetlinkError
-
 from netselectd.core.links import Family
 from netselectd.kernel import records as nl
+from netselectd.kernel.iproute import AsyncIPRoute, NetlinkError
 from netselectd.kernel.records import Route, Rule
 from netselectd.probe.via import ADDRESS_FAMILIES, family_of
 
