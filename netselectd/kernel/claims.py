@@ -1,10 +1,12 @@
 """The settings that we change on an uplink's device, and the journal that undoes them."""
 
+import errno
 import json
 import logging
+import socket
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from pathlib import Path
+from typing import Final
 
 from netselectd.core.links import Family
 from netselectd.kernel.layout import GROUP
@@ -18,9 +20,12 @@ SYSCTLS = Path("/proc/sys/net")
 RP_FILTER, STRICT, LOOSE = "ipv4/rp_filter", 1, 2
 ARP_IGNORE, ARP_ANNOUNCE = "ipv4/arp_ignore", "ipv4/arp_announce"
 SKIP_DEAD_ROUTES = ("ipv4/ignore_routes_with_linkdown", "ipv6/ignore_routes_with_linkdown")
+OUR_SYSCTLS = {RP_FILTER, ARP_IGNORE, ARP_ANNOUNCE, *SKIP_DEAD_ROUTES}
+ALL_DEVICES: Final = None
 
 # By device index, which survives a rename, and then by sysctl: the old value and ours.
 Journal = dict[int, dict[str, tuple[int, int]]]
+_MALFORMED = ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError
 
 
 class Claims:
@@ -48,8 +53,8 @@ class Claims:
             if device.group == GROUP:
                 await self._writer.set_group(index, 0)
             for key, (old, ours) in self._journal.get(index, {}).items():
-                if _read(device.name, key) == ours:  # otherwise somebody has set it since
-                    self._write(device.name, key, old)
+                if _read(device.index, key) == ours:  # otherwise somebody has set it since
+                    self._write(device.index, key, old)
         self._journal.pop(index, None)
         self._save()
 
@@ -61,7 +66,7 @@ class Claims:
         changes = {
             key: (old, value)
             for key, value in wanted.items()
-            if (old := _read(device.name, key)) is not None and old != value
+            if (old := _read(device.index, key)) is not None and old != value
         }
         if changes.items() - entry.items():
             self._journal[device.index] = entry | changes
@@ -73,7 +78,7 @@ class Claims:
                     "%s: rp_filter goes from strict to loose, so that it can stand by", device.name
                 )
         for key, (_, value) in changes.items():
-            self._write(device.name, key, value)
+            self._write(device.index, key, value)
 
     def _save(self) -> bool:
         try:
@@ -88,12 +93,12 @@ class Claims:
             return False
         return True
 
-    def _write(self, device: str, key: str, value: int) -> None:
+    def _write(self, index: int, key: str, value: int) -> None:
         try:
-            with suppress(FileNotFoundError):  # the device has just gone
-                _sysctl(device, key).write_text(str(value))
+            _sysctl(index, key).write_text(str(value))
         except OSError as error:
-            self._complain(f"cannot set a sysctl: {error}")
+            if error.errno not in (errno.ENOENT, errno.ENXIO):  # the device has just gone
+                self._complain(f"cannot set a sysctl: {error}")
 
     def _complain(self, problem: str) -> None:
         if not self._complained:
@@ -103,7 +108,7 @@ class Claims:
 
 def _wanted_sysctls(link: Link, survey: Survey) -> dict[str, int]:
     def in_effect(key: str) -> int:
-        return max(_read("all", key) or 0, _read(link.uplink.name, key) or 0)
+        return max(_read(ALL_DEVICES, key) or 0, _read(link.index, key) or 0)
 
     wanted = dict.fromkeys(SKIP_DEAD_ROUTES, 1)
     if in_effect(RP_FILTER) == STRICT and len(survey.links) > 1:
@@ -122,14 +127,16 @@ def _wanted_sysctls(link: Link, survey: Survey) -> dict[str, int]:
     return wanted
 
 
-def _sysctl(device: str, key: str) -> Path:
+def _sysctl(index: int | None, key: str) -> Path:
+    """The name in a survey may be another device's by now, so it is asked for again."""
+    device = "all" if index is ALL_DEVICES else socket.if_indextoname(index)
     family, name = key.split("/")
     return SYSCTLS / family / "conf" / device / name
 
 
-def _read(device: str, key: str) -> int | None:
+def _read(index: int | None, key: str) -> int | None:
     try:
-        return int(_sysctl(device, key).read_bytes())
+        return int(_sysctl(index, key).read_bytes())
     except OSError:  # the device has gone, or has no IPv6
         return None
 
@@ -144,12 +151,15 @@ def _load(path: Path) -> Journal:
     try:
         saved = json.loads(path.read_bytes())
         if saved["namespace"] == _namespace():
-            return {
+            journal = {
                 int(index): {key: (int(old), int(ours)) for key, (old, ours) in entry.items()}
                 for index, entry in saved["devices"].items()
             }
+            if all(0 < i < 2**31 and entry.keys() <= OUR_SYSCTLS for i, entry in journal.items()):
+                return journal
+            raise ValueError("it names a device or a setting that cannot be ours")
     except FileNotFoundError:
         pass
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+    except (OSError, *_MALFORMED) as error:
         log.warning("ignoring the undo journal %s: %s", path, error)
     return {}

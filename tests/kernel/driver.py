@@ -108,6 +108,12 @@ class Driver:
     def wait_for_uplinks(self, *names):
         wait_for(lambda: set(self.uplinks) == set(names), what=f"the uplinks to be {names}")
 
+    def stop_following(self):
+        """From now on, plans meet a view of the host that may be out of date."""
+        self._loop.call_soon_threadsafe(self._follower.cancel)
+        wait_for(self._follower.done)
+        self._follower = None
+
     def kill(self):
         """Closes the sockets and tidies nothing, which is all that happens to a killed process."""
         self.call(self._stop())

@@ -179,6 +179,16 @@ def test_a_renamed_link_is_still_steered_and_restored(lab, drive):
     assert "linkdown:1" not in lab.host_state()
 
 
+def test_a_device_that_takes_anothers_name_unseen_is_left_alone(lab, drive):
+    driver = drive(lab)
+    driver.use("a")
+    driver.stop_following()
+    lab.remove_wire("b")
+    lab.client.ip("link add name b type bridge")
+    driver.use("b")
+    assert lab.client.run("cat /proc/sys/net/ipv4/conf/b/ignore_routes_with_linkdown") == "0\n"
+
+
 def test_a_routed_ipv6_lan_stays_with_the_provider_of_its_prefix(lab, drive):
     lab.client.nft("insert rule inet lan outgoing meta nfproto ipv6 oif a accept")
     router = lab.router("a")
