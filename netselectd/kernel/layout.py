@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from netselectd.core.links import Family
 from netselectd.kernel.intent import FAILING, Intent
-from netselectd.kernel.marks import ROUTED_MARK, pin_mark
+from netselectd.kernel.marks import ROUTED_MARK, pin_mark, reply_mark
 from netselectd.kernel.records import (
     ALL_BITS,
     DEFAULT_TABLE,
@@ -46,7 +46,7 @@ _BLOCK = {priority for priority in Priority if priority >= Priority.GUARD}
 
 def is_ours(rule: Rule) -> bool:
     if rule.priority in (Priority.TAILSCALE, Priority.ENTRY):
-        return rule.goto == Priority.GUARD or rule.table == SELECTOR
+        return rule.goto == Priority.GUARD or rule.table in TABLES
     return rule.priority in _BLOCK and rule.protocol == RTPROT_KERNEL
 
 
@@ -119,6 +119,9 @@ def entry_rules(
     for ip in sorted(detours):
         if family_of(ip) == family:
             yield Rule(family, Priority.ENTRY, SELECTOR, destination=_host(ip))
+    for link in intent.survey.links:
+        if family == Family.IPV6 and family in link.routes:
+            yield Rule(family, Priority.ENTRY, SELECTOR + link.slot, mark=reply_mark(link.slot))
     yield Rule(family, Priority.ENTRY, goto=Priority.GUARD)
 
 

@@ -11,3 +11,8 @@ RECHECK_MARK = 0x7D000000
 def pin_mark(slot: int) -> int:
     """Sends a packet to the link in this slot. It is set only on packets that have no mark."""
     return slot << 24
+
+
+def reply_mark(slot: int) -> int:
+    """On a reply from the link in this slot, only while firewalld checks its reverse path."""
+    return 0x7C007700 | slot

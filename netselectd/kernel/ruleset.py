@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows
 from netselectd.kernel.intent import FAILING, Intent
-from netselectd.kernel.marks import OWN_MARK, RECHECK_MARK, ROUTED_MARK, pin_mark
+from netselectd.kernel.marks import OWN_MARK, RECHECK_MARK, ROUTED_MARK, pin_mark, reply_mark
 from netselectd.kernel.survey import Link, sole_owners
 from netselectd.kernel.tables import IP, Line, any_of, any_subnet, refuse
 
@@ -24,6 +24,7 @@ SLOW_FLOW = "125 kbytes/second burst 128 kbytes"
 
 def pin_rules(intent: Intent) -> Iterator[Line]:
     """A forwarded flow's NAT address names its link, so it needs no conntrack mark."""
+    yield from _vouch_for_replies(intent)
     marks = set()
     for family, ip in IP.items():
         owners = {a: pin_mark(link.slot) for a, link in intent.survey.owners(family).items()}
@@ -54,6 +55,20 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
         yield "rechecked", f"meta mark {RECHECK_MARK} meta mark set 0"
     if marks:
         yield "unpin", f"meta mark {any_of(marks)} meta mark set 0"
+
+
+def _vouch_for_replies(intent: Intent) -> Iterator[Line]:
+    """Tells firewalld's IPv6 reverse-path filter that a reply's way back is the link it came by.
+
+    By itself the filter misjudges a NAT client's flow on a standby link. On kernels whose `fib`
+    expression ignores `suppress_ifgroup`, it misjudges all but the main table's favourite link.
+    """
+    links = [link for link in intent.survey.links if Family.IPV6 in link.routes]
+    if links:
+        by_link = any_of(f"{link.index} : {reply_mark(link.slot):#x}" for link in links)
+        replies = "meta nfproto ipv6 ct direction reply meta mark 0"
+        yield "vouch", f"{replies} meta mark set iif map {by_link}"
+        yield "pin", f"meta mark {any_of(reply_mark(link.slot) for link in links)} meta mark set 0"
 
 
 def guard_rules(intent: Intent) -> Iterator[Line]:

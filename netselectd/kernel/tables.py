@@ -12,6 +12,7 @@ FIRST, LAST = -2147483000, 2147483000
 # Only chains with rules are made, as every hook costs throughput. Other chains are jumped to.
 HOOKS = {
     "dns_forwarded": "nat hook prerouting priority -90",
+    "vouch": "filter hook prerouting priority 9",  # firewalld filters at 10
     "pin": f"filter hook prerouting priority {LAST}",
     "release": f"filter hook prerouting priority {LAST + 1}",
     "input": "filter hook input priority -5",

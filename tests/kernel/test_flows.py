@@ -131,9 +131,13 @@ def test_a_firewalls_reverse_path_filter_lets_standby_links_work(lab, drive):
             icmpv6 type { nd-router-advert, nd-neighbor-solicit } accept
             meta nfproto ipv6 fib saddr . mark . iif oif missing drop
         }; }""")
-    drive(lab).use("b")
+    driver = drive(lab)
+    driver.use("b")
     checks_pass(lab, "a")
-    assert links_in_use(lab) == {"b"}
+    flows = open_flows(lab)
+    driver.use("a")
+    checks_pass(lab, "b")
+    assert links_of(lab, flows) == {"b"}
 
 
 @pytest.mark.parametrize("state", [Flows.KEEP, Flows.TRIM, Flows.END])
