@@ -1,5 +1,3 @@
-"""Lookups go through the C library, with too little patience to get past a silent resolver."""
-
 import socket
 
 import dns.message
@@ -7,26 +5,11 @@ import pytest
 
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows, Plan
-from netselectd.lab.addresses import SECOND_SERVER, SERVER, SERVER_NAME
+from netselectd.lab.addresses import SERVER, SERVER_NAME
 from netselectd.lab.network import IPV4, IPV6, Wire
 from netselectd.lab.waiting import wait_for
 from tests.kernel.driver import add_tun
-
-ISP_RESOLVER = SECOND_SERVER[IPV4]
-
-
-def resolves(machine, *servers):
-    lines = [f"nameserver {server}" for server in servers]
-    machine.resolv_conf.write_text("\n".join([*lines, "options timeout:30\n"]))
-    return machine.attempt(f"timeout 3 getent ahostsv4 {SERVER_NAME}.").returncode == 0
-
-
-def serve_only_a(lab):
-    lab.server.nft(f"""
-        table ip isp {{ chain customers {{
-            type filter hook input priority 0
-            ip daddr {ISP_RESOLVER} ip saddr != {lab.addresses("a").public} udp dport 53 drop
-        }}; }}""")
+from tests.rig.lookups import ISP_RESOLVER, resolves, serve_only_a
 
 
 @pytest.mark.parametrize("fault", ["silence", "carrier", "removal"])

@@ -12,19 +12,7 @@ from netselectd.lab.traffic import connect
 from netselectd.lab.waiting import wait_for
 from netselectd.probe.via import open_socket
 from tests.kernel.driver import links_in_use
-
-TCP, UDP = socket.SOCK_STREAM, socket.SOCK_DGRAM
-
-
-def open_flows(lab, kinds=(TCP, UDP)):
-    origins = (lab.client, lab.lan)
-    flows = [lab.flow(f, origin, kind) for f in Family for origin in origins for kind in kinds]
-    assert all(flow.answered() for flow in flows)
-    return flows
-
-
-def links_of(lab, flows):
-    return {lab.link_of(flow.seen_as) if flow.answered() else None for flow in flows}
+from tests.rig.flows import TCP, UDP, dial, falls_quiet, links_of, listen, open_flows, talks
 
 
 def checks_pass(lab, link):
@@ -36,36 +24,6 @@ def checks_pass(lab, link):
                 sock.connect((SERVER[family], ECHO_PORT))
                 sock.send(b"\n")
                 assert lab.link_of(sock.recv(100).split()[0].decode()) == link
-
-
-def listen(origin, family):
-    listener = origin.open_socket(family, TCP)
-    listener.settimeout(5)
-    listener.bind(("", 0))
-    listener.listen()
-    return listener
-
-
-def dial(origin, family, address, listener):
-    """Both ends of a connection."""
-    caller = origin.open_socket(family, TCP)
-    caller.settimeout(5)
-    caller.connect((address, listener.getsockname()[1]))
-    callee = listener.accept()[0]
-    callee.settimeout(5)
-    return caller, callee
-
-
-def talks(caller, callee):
-    caller.send(b"?")
-    callee.send(callee.recv(1))
-    return caller.recv(1) == b"?"
-
-
-def falls_quiet(lab, link):
-    before = lab.wire_bytes(link)
-    time.sleep(0.3)
-    return lab.wire_bytes(link) - before < 40_000
 
 
 def test_flows_stay_through_switches(lab, drive):

@@ -8,44 +8,25 @@ import pytest
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows
 from netselectd.lab.addresses import ECHO_PORT, SECOND_SERVER, SERVER
-from netselectd.lab.network import IPV4, IPV6
+from netselectd.lab.network import IPV4
 from netselectd.lab.traffic import connect
 from netselectd.lab.waiting import wait_for
-from tests.kernel.driver import add_tun, links_in_use, wait_until_on
-
-WIREGUARD_DATA = b"\x04\0\0\0" + bytes(28)
-WG_MARK, TAILSCALE_MARK = 51820, 0x80000
-IP_PKTINFO = 8
-HALVES = {IPV4: ("0.0.0.0/1", "128.0.0.0/1"), IPV6: ("::/1", "8000::/1")}
-VPNS = {
-    "wg-quick": [
-        "route add default dev tun0 table 51820",
-        f"rule add not fwmark {WG_MARK} table 51820",
-        "rule add table main suppress_prefixlength 0",
-    ],
-    "tailscale": [
-        "route add default dev tun0 table 52",
-        "rule add pref 5210 fwmark 0x80000/0xff0000 lookup main",
-        "rule add pref 5230 fwmark 0x80000/0xff0000 lookup default",
-        "rule add pref 5250 fwmark 0x80000/0xff0000 unreachable",
-        "rule add pref 5270 lookup 52",
-    ],
-    "two-halves": ["route add {0} dev tun0", "route add {1} dev tun0"],
-    "metric-50": ["route add default dev tun0 metric 50"],
-    "unreachable": ["route add unreachable default metric 50"],
-}
+from tests.kernel.driver import links_in_use, wait_until_on
+from tests.rig.vpns import (
+    TAILSCALE_MARK,
+    VPNS,
+    WG_MARK,
+    WIREGUARD_DATA,
+    bring_up,
+    outer_link,
+    silent_tunnel,
+)
 
 
 @pytest.fixture
 def tunnel(lab):
-    with add_tun(lab, "tun0", "10.8.0.2/24") as device:
-        lab.client.ip("address add fd08::2/64 dev tun0 nodad")
+    with silent_tunnel(lab) as device:
         yield device
-
-
-def bring_up(lab, commands):
-    for family, flag in ((IPV4, "-4"), (IPV6, "-6")):
-        lab.client.run(f"ip {flag} -batch -", "\n".join(commands).format(*HALVES[family]) + "\n")
 
 
 def open_flows(lab):
@@ -74,24 +55,6 @@ def leaks(lab, old_flows):
         with suppress(OSError):
             answered += bool(sock.recv(100))
     return answered
-
-
-def outer_link(lab, family, mark=0, source=None):
-    """The link that a tunnel's own packet to its server takes."""
-    with lab.client.open_socket(family, socket.SOCK_DGRAM) as sock, suppress(OSError):
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, mark)
-        sock.settimeout(1)
-        sticky = []
-        if source and family is IPV4:
-            sticky = [
-                (socket.IPPROTO_IP, IP_PKTINFO, bytes(4) + socket.inet_aton(source) + bytes(4))
-            ]
-        elif source:
-            packed = socket.inet_pton(socket.AF_INET6, source)
-            sticky = [(socket.IPPROTO_IPV6, socket.IPV6_PKTINFO, packed + bytes(4))]
-        sock.sendmsg([WIREGUARD_DATA], sticky, 0, (SECOND_SERVER[family], ECHO_PORT))
-        return lab.link_of(sock.recv(100).split()[0].decode())
-    return None
 
 
 @pytest.mark.parametrize("when", ["before", "after", "after-a-kill"])

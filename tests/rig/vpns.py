@@ -1,0 +1,123 @@
+"""VPNs for the lab: imitations that only install routes and rules, and two real ones."""
+
+import socket
+import subprocess
+from contextlib import suppress
+
+from netselectd.lab import wait_for
+from netselectd.lab.addresses import ECHO_PORT, IPV4, IPV6, SECOND_SERVER
+from netselectd.lab.traffic import seen_as
+from tests.kernel.driver import add_tun
+
+INSIDE = {IPV4: "10.8.0.2", IPV6: "fd08::2"}  # the client's addresses in a tunnel
+WIREGUARD_DATA = b"\x04\0\0\0" + bytes(28)
+WG_MARK, TAILSCALE_MARK = 51820, 0x80000
+IP_PKTINFO = 8
+HALVES = {IPV4: ("0.0.0.0/1", "128.0.0.0/1"), IPV6: ("::/1", "8000::/1")}
+VPNS = {
+    "wg-quick": [
+        "route add default dev tun0 table 51820",
+        f"rule add not fwmark {WG_MARK} table 51820",
+        "rule add table main suppress_prefixlength 0",
+    ],
+    "tailscale": [
+        "route add default dev tun0 table 52",
+        "rule add pref 5210 fwmark 0x80000/0xff0000 lookup main",
+        "rule add pref 5230 fwmark 0x80000/0xff0000 lookup default",
+        "rule add pref 5250 fwmark 0x80000/0xff0000 unreachable",
+        "rule add pref 5270 lookup 52",
+    ],
+    "two-halves": ["route add {0} dev tun0", "route add {1} dev tun0"],
+    "metric-50": ["route add default dev tun0 metric 50"],
+    "unreachable": ["route add unreachable default metric 50"],
+}
+
+
+def silent_tunnel(lab):
+    device = add_tun(lab, "tun0", f"{INSIDE[IPV4]}/24")
+    lab.client.ip(f"address add {INSIDE[IPV6]}/64 dev tun0 nodad")
+    return device
+
+
+def bring_up(lab, commands):
+    for family, flag in ((IPV4, "-4"), (IPV6, "-6")):
+        lab.client.run(f"ip {flag} -batch -", "\n".join(commands).format(*HALVES[family]) + "\n")
+
+
+def outer_link(lab, family, mark=0, source=None):
+    """The link that a tunnel's own packet to its server takes."""
+    with lab.client.open_socket(family, socket.SOCK_DGRAM) as sock, suppress(OSError):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_MARK, mark)
+        sock.settimeout(1)
+        sticky = []
+        if source and family is IPV4:
+            sticky = [
+                (socket.IPPROTO_IP, IP_PKTINFO, bytes(4) + socket.inet_aton(source) + bytes(4))
+            ]
+        elif source:
+            packed = socket.inet_pton(socket.AF_INET6, source)
+            sticky = [(socket.IPPROTO_IPV6, socket.IPV6_PKTINFO, packed + bytes(4))]
+        sock.sendmsg([WIREGUARD_DATA], sticky, 0, (SECOND_SERVER[family], ECHO_PORT))
+        return lab.link_of(sock.recv(100).split()[0].decode())
+    return None
+
+
+def wait_for_tunnel(lab):
+    wait_for(lambda: seen_as(lab.client, IPV4, 1) == INSIDE[IPV4], what="the tunnel to carry")
+
+
+def start_wireguard(lab):
+    """wg-quick with a full tunnel. It runs wireguard-go where the kernel has no WireGuard."""
+    keys = [lab.client.run("wg genkey") for _ in range(2)]
+    server_key, client_key = (lab.client.run("wg pubkey", key) for key in keys)
+    server = f"""
+        [Interface]
+        PrivateKey = {keys[0]}
+        Address = 10.8.0.1/24, fd08::1/64
+        ListenPort = 51820
+        [Peer]
+        PublicKey = {client_key}
+        AllowedIPs = {INSIDE[IPV4]}, {INSIDE[IPV6]}"""
+    client = f"""
+        [Interface]
+        PrivateKey = {keys[1]}
+        Address = {INSIDE[IPV4]}/24, {INSIDE[IPV6]}/64
+        [Peer]
+        PublicKey = {server_key}
+        AllowedIPs = 0.0.0.0/0, ::/0
+        Endpoint = {SECOND_SERVER[IPV4]}:51820
+        PersistentKeepalive = 1"""
+    for machine, settings in ((lab.server, server), (lab.client, client)):
+        path = lab.directory / "tun0.conf"
+        path.write_text(settings + "\n")
+        machine.run(["wg-quick", "up", path])
+    wait_for_tunnel(lab)
+
+
+def wireguard_link(lab):
+    """Where the server last heard the tunnel from."""
+    return lab.link_of(lab.server.run("wg show tun0 endpoints").split()[1].rpartition(":")[0])
+
+
+def start_openvpn(lab):
+    """OpenVPN with two /1 routes, and a host route that ties its server to the first wire."""
+    identity = lab.directory / "openvpn.pem"
+    lab.client.run(
+        f"openssl req -x509 -newkey ed25519 -nodes -subj /CN=lab -keyout {identity} -out {identity}"
+    )
+    both = (
+        f"openvpn --dev tun0 --disable-dco --ping 1 --ca {identity} --cert {identity}"
+        f" --key {identity}"
+    )
+    server = (
+        f"--tls-server --dh none --local {SECOND_SERVER[IPV4]} --float"
+        f" --ifconfig 10.8.0.1 {INSIDE[IPV4]}"
+    )
+    client = (
+        f"--tls-client --remote {SECOND_SERVER[IPV4]} --nobind --redirect-gateway def1"
+        f" --ifconfig {INSIDE[IPV4]} 10.8.0.1"
+    )
+    lab.server.popen(f"{both} {server}".split(), stdout=subprocess.DEVNULL)
+    wait_for(lambda: lab.server.run("ss -Hlun sport 1194"), what="OpenVPN to listen")
+    lab.client.popen(f"{both} {client}".split(), stdout=subprocess.DEVNULL)
+    wait_for_tunnel(lab)
