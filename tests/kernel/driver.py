@@ -35,12 +35,12 @@ def wait_until_on(lab, link):
     wait_for(lambda: links_in_use(lab) == {link}, what=f"new connections to use {link}")
 
 
-def add_tun(lab, name, address):
+def add_tun(machine, name, address):
     """A tunnel that swallows what it is given. It has carrier while the returned file is open."""
-    with lab.client.entered():
+    with machine.entered():
         device = Path("/dev/net/tun").open("r+b", buffering=0)  # noqa: SIM115
     fcntl.ioctl(device, TUNSETIFF, struct.pack("16sH22x", name.encode(), IFF_TUN))
-    lab.client.ip(f"link set dev {name} up", f"address add {address} dev {name}")
+    machine.ip(f"link set dev {name} up", f"address add {address} dev {name}")
     return device
 
 

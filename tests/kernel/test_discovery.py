@@ -36,7 +36,7 @@ def test_tunnels_ports_and_container_links_are_no_uplinks(lab, drive):
         "route add default dev v1 metric 301",
         "route add default dev v2 metric 302",
     )
-    with add_tun(lab, "tun0", "10.8.0.2/32"):
+    with add_tun(lab.client, "tun0", "10.8.0.2/32"):
         lab.client.ip("route add default dev tun0 metric 400")
         assert set(drive(lab, dry_run=True).uplinks) == {"a", "b"}
         driver = drive(lab, admit=lambda name, *_: {"tun0": True, "a": False}.get(name))
@@ -85,7 +85,7 @@ def test_the_gateways_mac_outlasts_its_neighbour_entry(lab, drive):
 
 def test_a_translator_carries_ipv4_for_an_ipv6_only_link(make_lab, drive):
     lab = make_lab([Wire("a"), Wire("b", ipv4=False)])
-    with add_tun(lab, "clat", "192.0.0.1/32"):
+    with add_tun(lab.client, "clat", "192.0.0.1/32"):
         lab.client.ip("route add default dev clat metric 2048")
         driver = drive(lab)
         driver.apply(Plan({IPV6: "b"}))

@@ -94,7 +94,7 @@ def test_a_resolver_of_a_family_that_is_gone_is_skipped(make_lab, drive):
 @pytest.mark.parametrize("server", ["10.8.0.1", ISP_RESOLVER, "192.0.2.1"])
 def test_a_query_in_a_tunnel_stays_there(lab, drive, server):
     serve_only_a(lab)
-    with add_tun(lab, "tun0", "10.8.0.2/24") as tunnel:
+    with add_tun(lab.client, "tun0", "10.8.0.2/24") as tunnel:
         lab.client.ip(f"route add {server} dev tun0")
         driver = drive(lab)
         driver.resolvers = {"a": (server,)}

@@ -19,10 +19,11 @@ def links_of(lab, flows):
     return {lab.link_of(flow.seen_as) if flow.answered() else None for flow in flows}
 
 
-def listen(origin, family):
+def listen(origin, family, port=0):
     listener = origin.open_socket(family, TCP)
     listener.settimeout(5)
-    listener.bind(("", 0))
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind(("", port))
     listener.listen()
     return listener
 

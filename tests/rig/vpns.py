@@ -34,7 +34,7 @@ VPNS = {
 
 
 def silent_tunnel(lab):
-    device = add_tun(lab, "tun0", f"{INSIDE[IPV4]}/24")
+    device = add_tun(lab.client, "tun0", f"{INSIDE[IPV4]}/24")
     lab.client.ip(f"address add {INSIDE[IPV6]}/64 dev tun0 nodad")
     return device
 
