@@ -1,6 +1,7 @@
 """The daemon's life: start, signals, reloads, saved state, and leaving the host as it was."""
 
 import asyncio
+import ctypes
 import logging
 import signal
 import time
@@ -28,6 +29,8 @@ RELOAD = signal.SIGHUP
 HAND_OVER = signal.SIGUSR2  # exit, and leave the steering for the next daemon to adopt
 CHORE_INTERVAL = 20.0
 
+_libc = ctypes.CDLL(None)
+
 
 async def run(config_path: Path | None, *, dry_run: bool) -> None:
     signals: asyncio.Queue[signal.Signals] = asyncio.Queue()
@@ -45,6 +48,12 @@ async def run(config_path: Path | None, *, dry_run: bool) -> None:
             if daemon and daemon.must_restore:
                 await cleanup(config.runtime_dir)
                 log.info("stopped, and left the host as it was")
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep a probe's buffers for good. musl keeps none, and has no such call."""
+    if trim := getattr(_libc, "malloc_trim", None):
+        trim(0)
 
 
 class Daemon:
@@ -117,6 +126,7 @@ class Daemon:
             self._notifier.ping()
             if not self._dry_run:
                 await self._state_file.save_if_due(self._current_state(), clock())
+            _return_freed_memory()
             await asyncio.sleep(interval - clock() % interval)  # wake with the routine checks
 
     def _current_state(self) -> State:
