@@ -49,9 +49,14 @@ class Daemon:
         keys = dict(_dotted(for_the_lab)) | dict(_dotted(tomllib.loads(toml)))
         self.config_path.write_text("".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items()))
 
-    def start(self, args: Sequence[str], env: Mapping[str, str] | None) -> None:
+    def start(
+        self,
+        args: Sequence[str],
+        env: Mapping[str, str] | None,
+        program: Sequence[str] = NETSELECTD,
+    ) -> None:
         with self._log_path.open("wb") as log:
-            command = [*NETSELECTD, "run", "--config", str(self.config_path), *args]
+            command = [*program, "run", "--config", str(self.config_path), *args]
             self.process = self._client.popen(command, env, stdout=log, stderr=log)
 
     def wait_until_ready(self) -> None:

@@ -23,7 +23,7 @@ from netselectd.core.links import Family
 from netselectd.errors import UserError
 from netselectd.lab import addresses
 from netselectd.lab.addresses import IPV4, IPV6, MAX_WIRES, Addresses, assign, wire_addresses
-from netselectd.lab.daemon import Daemon
+from netselectd.lab.daemon import NETSELECTD, Daemon
 from netselectd.lab.namespace import Namespace
 from netselectd.lab.router import Faults, Router
 from netselectd.lab.traffic import Download, Flow, OutageMeter, seen_as
@@ -252,10 +252,11 @@ class Lab:
         args: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
         wait: bool = True,
+        program: Sequence[str] = NETSELECTD,
     ) -> Daemon:
         daemon = Daemon(self.client, self.directory, len(self.daemons))
         daemon.configure(toml)
-        daemon.start(args, env)
+        daemon.start(args, env, program)
         self.daemons.append(daemon)
         if wait:
             daemon.wait_until_ready()
