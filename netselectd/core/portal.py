@@ -43,4 +43,5 @@ class PortalWatch:
             return
         if captive and not self.captive:
             self._captive_since = now
+            self._suspicions.give(1, now)  # only false alarms are rationed
         self.captive, self.login_url = captive, login_url if captive else None

@@ -53,6 +53,16 @@ def test_a_portal_is_left_within_a_second_and_ends_nothing():
     assert world.time_to("a") < 60
 
 
+def test_a_portal_that_keeps_coming_back_is_left_as_quickly_each_time():
+    world, a, _ = settled()
+    for _ in range(10):
+        a.portal = True
+        assert world.time_to("b") < 1
+        a.portal = False
+        world.time_to("a")
+        world.run(2)
+
+
 def test_flows_wait_out_a_gap_and_are_ended_after_it():
     world, a, _ = settled()
     a.dead = BOTH
