@@ -6,10 +6,14 @@ import socket
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
+from netselectd.kernel.netlink import MAX_DATAGRAM, messages
+from netselectd.kernel.records import decode_device
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import SERVER_NAME
 from netselectd.lab.network import IPV4, IPV6, Lab, Wire
+from netselectd.lab.traffic import OutageMeter
 
 TIMED_LOOKUP = f"""
 import socket, time
@@ -27,51 +31,54 @@ def settled(lab: Lab) -> None:
     wait_for(lambda: lab.link_in_use() == lab.link_in_use(IPV6) == "a")
 
 
-def outage(delay: float, fault: Callable[[Lab], None], family=IPV4, behind_nat=False) -> float:
-    with Lab([Wire("a", 50e6, delay=delay), Wire("b", 20e6, delay=delay)], lan=True) as lab:
-        settled(lab)
-        meter = lab.outage_meter(family, lab.lan if behind_nat else None)
+def _wait_until_off_a(lab: Lab, meter: OutageMeter) -> None:
+    wait_for(lambda: lab.link_of(meter.answers[-1][1]) != "a")
+
+
+def outage(lab: Lab, fault: Callable[[str], None], family=IPV4, behind_nat=False) -> float:
+    with lab.outage_meter(family, lab.lan if behind_nat else None) as meter:
         time.sleep(1.5 + random.random())
-        fault(lab)
-        wait_for(lambda: lab.link_of(meter.answers[-1][1]) == "b")
-        return meter.longest_gap
+        fault("a")
+        _wait_until_off_a(lab, meter)
+    return meter.longest_gap
 
 
-def after_carrier_event(delay: float) -> float:
-    with Lab([Wire("a", 50e6, delay=delay), Wire("b", 20e6, delay=delay)]) as lab:
-        settled(lab)
-        meter = lab.outage_meter()
+def after_carrier_event(lab: Lab) -> float:
+    with lab.outage_meter() as meter:
         time.sleep(1.5 + random.random())
         with lab.client.entered():
             events = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
         with events:
             events.bind((0, _RTMGRP_LINK))
             lab.router("a").popen(["ip", "link", "set", "dev", "down0", "down"])
-            events.recv(65536)
+            while decode_device(next(messages(events.recv(MAX_DATAGRAM))).body).name != "a":
+                pass
             event_at = time.monotonic()
-        wait_for(lambda: lab.link_of(meter.answers[-1][1]) == "b")
-        return next(at for at, seen in meter.answers if lab.link_of(seen) == "b") - event_at
+        _wait_until_off_a(lab, meter)
+    return next(at for at, seen in meter.answers if lab.link_of(seen) != "a") - event_at
 
 
-def lookup(delay: float) -> float:
-    with Lab([Wire("a", 50e6, delay=delay), Wire("b", 20e6, delay=delay)]) as lab:
-        settled(lab)
-        meter = lab.outage_meter()
-        time.sleep(1)
-        lab.blackhole("a")
-        wait_for(lambda: lab.link_of(meter.answers[-1][1]) == "b")
-        return float(lab.client.run(["python3", "-S", "-c", TIMED_LOOKUP]))
+def lookup(lab: Lab) -> float:
+    outage(lab, lab.blackhole)
+    return float(lab.client.run(["python3", "-S", "-c", TIMED_LOOKUP]))
 
 
-CASES: dict[str, Callable[[float], float]] = {
-    "silent failure": lambda delay: outage(delay, lambda lab: lab.blackhole("a")),
-    "the same, IPv6": lambda delay: outage(delay, lambda lab: lab.blackhole("a"), IPV6),
-    "IPv6 alone fails": lambda delay: outage(delay, lambda lab: lab.blackhole("a", IPV6), IPV6),
-    "LAN client": lambda delay: outage(delay, lambda lab: lab.blackhole("a"), behind_nat=True),
-    "portal": lambda delay: outage(delay, lambda lab: lab.portal("a")),
+# Each takes a lab whose traffic is on link a, and makes that link fail.
+CASES: dict[str, Callable[[Lab], float]] = {
+    "silent failure": lambda lab: outage(lab, lab.blackhole),
+    "the same, IPv6": lambda lab: outage(lab, lab.blackhole, IPV6),
+    "IPv6 alone fails": lambda lab: outage(lab, partial(lab.blackhole, family=IPV6), IPV6),
+    "LAN client": lambda lab: outage(lab, lab.blackhole, behind_nat=True),
+    "portal": lambda lab: outage(lab, lab.portal),
     "cable, from the event": after_carrier_event,
     "name lookup after": lookup,
 }
+
+
+def in_a_new_lab(case: Callable[[Lab], float], delay: float) -> float:
+    with Lab([Wire("a", 50e6, delay=delay), Wire("b", 20e6, delay=delay)], lan=True) as lab:
+        settled(lab)
+        return case(lab)
 
 
 def main() -> None:
@@ -81,7 +88,7 @@ def main() -> None:
     options = parser.parse_args()
     print(f"{'seconds':24}{'median':>8}{'least':>8}{'most':>8}")
     for name, case in CASES.items():
-        times = [case(options.delay) for _ in range(options.runs)]
+        times = [in_a_new_lab(case, options.delay) for _ in range(options.runs)]
         print(f"{name:24}{statistics.median(times):8.3f}{min(times):8.3f}{max(times):8.3f}")
 
 
