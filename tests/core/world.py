@@ -130,6 +130,13 @@ class World:
             self._ticking = True
             self._after(self.random.uniform(0, TICK), self._tick)
 
+    def carry(self, name, size):
+        """A connection that is already open on this link has fetched this much."""
+        self.nets[name].counter += size
+        self.nets[name].unread += size
+        self._read()
+        self._step()
+
     def suspend(self, seconds):
         self.now += seconds
         self.refresh()
