@@ -82,8 +82,8 @@ class StateFile:
     def _read(self) -> State:
         with self._path.open("rb") as file:
             text = file.read(MAX_SIZE)  # a longer one is cut short, and so fails to parse
-        match json.loads(text):
-            case {"format": int(number)} if number > FORMAT:
+        match json.loads(text, parse_int=_plausible, parse_float=_plausible):
+            case {"format": float(number)} if number > FORMAT:
                 raise _NewerFormat
         return _Document.model_validate_json(text).state
 
@@ -121,6 +121,14 @@ class StateFile:
 
 class _NewerFormat(Exception):
     pass
+
+
+def _plausible(written: str) -> float:
+    """No count, rate or time comes near this bound, and arithmetic far beyond it overflows."""
+    number = float(written)
+    if abs(number) > 2**64:
+        raise ValueError(written)
+    return number
 
 
 def _replace_durably(path: Path, text: str) -> None:

@@ -11,6 +11,7 @@ MAX_COUNTERS = 64
 MAX_DAYS = 40
 # A day that lies ahead is forgotten once so many others have passed: the clock was wrong then.
 DAYS_TO_DISOWN = 7
+YEARS = range(1969, 2201)  # that the calendar can give, in any time zone
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Odometer:
     def __post_init__(self) -> None:
         if not all(0 <= reading <= self.total for reading in (self.dated, *self.readings.values())):
             raise ValueError("an odometer never runs backwards")
+        if not all(day.year in YEARS for day in self.readings):
+            raise ValueError("the calendar never gives such a day")
 
     def add(self, size: int, *, date_in_doubt: bool) -> None:
         self.total += size

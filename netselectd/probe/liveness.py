@@ -19,7 +19,7 @@ _ECHO = struct.Struct("!BBHHH")
 _SO_TIMESTAMPNS = 35
 _TIMESPEC = struct.Struct("@ll")
 _DNS_HEADER = struct.Struct("!HHHHHH")
-_NOERROR, _NXDOMAIN = 0, 3
+_IS_RESPONSE, _NOERROR, _NXDOMAIN = 0x80, 0, 3
 
 _HEADER_BYTES = {Family.IPV4: 14 + 20, Family.IPV6: 14 + 40}
 # What each check sends and what its answer adds, above IP. A root server's refusal of a name
@@ -64,9 +64,9 @@ async def _ping(link: Uplink, family: Family, target: str) -> float:
     checksum = 0xFFFF - ((kind << 8) + OWN_ECHO_ID + sequence) % 0xFFFF
 
     def is_reply(packet: bytes) -> bool:
-        # An IPv4 raw socket also returns the IP header. Our echo has no payload after its own.
-        tail = packet[-_ECHO.size :]
-        return tail[:1] == bytes([ECHO_REPLY[family]]) and tail[4:] == request[4:]
+        # An IPv4 raw socket also returns the IP header.
+        echo = packet[4 * (packet[0] & 0x0F) :] if family is Family.IPV4 else packet
+        return echo[:1] == bytes([ECHO_REPLY[family]]) and echo[4:8] == request[4:]
 
     request = _ECHO.pack(kind, 0, checksum, OWN_ECHO_ID, sequence)
     with open_socket(link, family, socket.SOCK_RAW, ICMP_PROTOCOL[family]) as sock:
@@ -83,6 +83,7 @@ async def _query(link: Uplink, family: Family, target: str) -> float:
         return (
             len(packet) >= _DNS_HEADER.size
             and packet[:2] == query[:2]
+            and bool(packet[2] & _IS_RESPONSE)
             and packet[3] & 0x0F in (_NOERROR, _NXDOMAIN)
         )
 
