@@ -50,7 +50,7 @@ class Twins(ExitStack):
         self.vpn = None
         self._firewall = lab.client.run("nft list ruleset")
         for each in self._both:
-            self.enter_context(add_tun(each, "tun0", "10.8.0.2/24"))
+            self.enter_context(add_tun(each.client, "tun0", "10.8.0.2/24"))
             each.client.ip("address add fd08::2/64 dev tun0 nodad")
 
     def set_carrier(self, link, carrier):

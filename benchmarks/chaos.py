@@ -1,0 +1,53 @@
+"""A seeded run of random faults against the real daemon and kernel. See docs/chaos.md."""
+
+import argparse
+import statistics
+import sys
+import time
+from contextlib import suppress
+from subprocess import TimeoutExpired
+
+from netselectd.lab.network import Lab
+from tests.chaos.ordeal import Ordeal
+from tests.chaos.twins import WIRES
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    args = parser.parse_args()
+    start = time.monotonic()
+    with (
+        Lab(WIRES, lan=True) as lab,
+        Lab(WIRES, lan=True) as bare,
+        Ordeal(lab, bare, args.seed) as ordeal,
+    ):
+        try:
+            before, after = ordeal.run(args.faults)
+        except Exception:
+            with suppress(TimeoutExpired):  # a daemon that is crashing logs the cause last
+                lab.daemons[-1].process.wait(5)
+            log = lab.daemons[-1].log().splitlines()
+            print(lab.host_state(), *log[-100:], sep="\n", file=sys.stderr)
+            raise
+    recoveries = [seconds for kind in ordeal.recoveries.values() for seconds in kind]
+    rows = {
+        "Faults, with every promise kept": f"{len(recoveries)}, of {len(ordeal.recoveries)} kinds",
+        "Daemons started": len(lab.daemons),
+        "Until all checks passed: median, longest": (
+            f"{statistics.median(recoveries):.2f} s, {max(recoveries):.1f} s"
+        ),
+        "Memory of the last daemon, warm and at the end": (
+            f"{before.memory / 2**20:.1f} MiB, {after.memory / 2**20:.1f} MiB"
+        ),
+        "Its descriptors": f"{before.descriptors}, {after.descriptors}",
+        "Length of the run": f"{time.monotonic() - start:.0f} s",
+    }
+    print(f"| | Seed {args.seed} |\n|---|---|")
+    for label, value in rows.items():
+        print(f"| {label} | {value} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+"""Traffic that never pauses, so that a leak of a moment is seen too."""
+
+import socket
+import time
+from collections import deque
+from contextlib import suppress
+from itertools import count
+
+from netselectd.core.links import Family
+from netselectd.lab.addresses import ECHO_PORT
+from netselectd.lab.traffic import Traffic, connect
+
+INTERVAL = 0.025
+ROUNDS_A_FLOW_LASTS = 80
+
+
+class User(Traffic):
+    """From the host and the LAN, in both families: datagrams on new sockets and on old ones."""
+
+    def __init__(self, lab):
+        self.rounds = 0
+        self.latest_answered = 0.0  # when it was sent
+        self._ends = [(origin, family) for origin in (lab.client, lab.lan) for family in Family]
+        super().__init__()
+
+    def _run(self):
+        new, old = deque(), []
+        for self.rounds in count():  # noqa: B020
+            if self.rounds % ROUNDS_A_FLOW_LASTS == 0:
+                _close(old)
+                old = list(self._open())
+            new.append(list(self._open()))
+            for sock in (*new[-1], *old):
+                with suppress(OSError):
+                    sock.send(str(time.monotonic()).encode())
+            stopping = self._stopping.wait(INTERVAL)
+            for sock in (*new[0], *new[-1], *old):
+                self._listen(sock)
+            if len(new) > 10:
+                _close(new.popleft())
+            if stopping:
+                break
+        for sockets in (old, *new):
+            _close(sockets)
+
+    def _open(self):
+        for origin, family in self._ends:
+            with suppress(OSError):
+                yield connect(origin, family, socket.SOCK_DGRAM, ECHO_PORT, timeout=0)
+
+    def _listen(self, sock):
+        with suppress(OSError):
+            while echo := sock.recv(100):
+                self.latest_answered = max(self.latest_answered, float(echo.split()[1]))
+
+
+def _close(sockets):
+    for sock in sockets:
+        sock.close()
