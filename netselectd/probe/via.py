@@ -1,5 +1,7 @@
 """Sockets that leave by one chosen link, whatever the routes prefer."""
 
+import errno
+import os
 import socket
 from contextlib import suppress
 
@@ -18,6 +20,8 @@ def open_socket(
     link: Uplink, family: Family, kind: socket.SocketKind, proto: int = 0
 ) -> socket.socket:
     """A non-blocking socket, marked as ours. Raises OSError if the device or address has gone."""
+    if family not in link.paths:  # the lease ended since this was planned
+        raise OSError(errno.EADDRNOTAVAIL, os.strerror(errno.EADDRNOTAVAIL))
     sock = socket.socket(ADDRESS_FAMILIES[family], kind | socket.SOCK_NONBLOCK, proto)
     try:
         # By index, because a name can pass to another device while we hold it.

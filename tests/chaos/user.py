@@ -25,7 +25,7 @@ class User(Traffic):
 
     def _run(self):
         new, old = deque(), []
-        for self.rounds in count():  # noqa: B020
+        for self.rounds in count():
             if self.rounds % ROUNDS_A_FLOW_LASTS == 0:
                 _close(old)
                 old = list(self._open())

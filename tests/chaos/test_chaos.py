@@ -1,0 +1,98 @@
+"""A short run, and proof that each of its checks can fail."""
+
+import signal
+from contextlib import ExitStack
+
+import pytest
+
+from netselectd.lab import wait_for
+from netselectd.lab.addresses import IPV4
+from tests.chaos.ordeal import BrokenPromise, Ordeal
+from tests.chaos.twins import WIRES
+
+# Python runs this as the daemon starts.
+LEAKS = """
+import os, signal
+kept = []
+def leak(*_):
+    kept.append((open(os.devnull), b"x" * 5_000_000))
+    os.write(2, b"Traceback\\n" if len(kept) > 1 else b"leaked\\n")
+signal.signal(signal.SIGUSR1, leak)
+"""
+
+
+@pytest.fixture
+def begin(make_lab):
+    with ExitStack() as cleanup:
+        yield lambda **options: cleanup.enter_context(
+            Ordeal(make_lab(WIRES, lan=True), make_lab(WIRES, lan=True), **options)
+        )
+
+
+def test_the_promises_hold_through_random_faults(begin):
+    ordeal = begin(seed=3)
+    ordeal.run(80)
+    assert {"kill -9", "SIGSTOP", "VPN up", "black hole", "restart"} <= ordeal.recoveries.keys()
+
+
+def complains(check, complaint):
+    def does():
+        try:
+            check()
+        except BrokenPromise as broken:
+            return complaint in str(broken)
+
+    wait_for(does, what=f"the complaint '{complaint}'")
+
+
+def test_each_check_can_fail(begin, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(LEAKS)
+    ordeal = begin(seed=0, env={"PYTHONPATH": str(tmp_path)})
+    twins, patient, check = ordeal.twins, ordeal.patient, ordeal.require_promises
+    client = twins.lab.client
+    footprint = ordeal.footprint_at_rest()
+    ordeal.patience = 0
+
+    client.ip("rule add pref 1 prohibit")
+    complains(check, "the host's ipv4 gets no answer")
+    patient.freeze()
+    complains(check, "would get one with no daemon")
+    patient.thaw()
+    client.ip("rule del pref 1")
+
+    gateway = twins.lab.addresses("wwan0", IPV4).gateway
+    client.ip(
+        f"route add default via {gateway} table 9", "rule add pref 1 to 198.51.100.10 table 9"
+    )
+    complains(check, "is on the metered link")
+    complains(check, "status shows the paths")
+    client.ip("rule del pref 1")
+
+    with pytest.raises(BrokenPromise, match="traffic went to the metered link"):
+        ordeal.patience = 40
+        ordeal.mend()
+        ordeal.inflict("a pin", "", lambda: pin_for_a_moment(patient.daemon, "wwan0"))
+
+    ordeal.inflict("VPN up", "", lambda: twins.start_vpn("two-halves"))
+    client.ip("rule add pref 1 iif lan0 table 9")
+    complains(check, "went around the VPN")
+    client.ip("rule del pref 1")
+    twins.stop_vpn()
+
+    patient.daemon.process.send_signal(signal.SIGUSR1)
+    wait_for(lambda: "leaked" in patient.daemon.log())
+    ordeal.mend()
+    ordeal.patience = 0
+    complains(lambda: ordeal.require_no_growth(footprint), "descriptors grew")
+    complains(lambda: ordeal.require_no_growth(footprint), "memory grew")
+
+    patient.daemon.process.send_signal(signal.SIGUSR1)
+    complains(check, "the log says: Traceback")
+    patient.stop()
+    complains(check, "left on the host: default via")
+
+
+def pin_for_a_moment(daemon, name):
+    daemon.cli("use", name)
+    wait_for(lambda: daemon.status()["active"] == name)
+    daemon.cli("auto")
