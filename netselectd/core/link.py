@@ -38,6 +38,7 @@ class Link:
         self.portal = PortalWatch(now)
         self.traffic = Traffic()
         self.drain: Drain | None = None
+        self.on_allowance = False  # it was last chosen for its speed, while a free link worked
         self.over_cap = False
         self.last_sample: float | None = None
         self.probed_at = -math.inf
@@ -100,6 +101,10 @@ class Link:
     @property
     def worth(self) -> float:
         return self.primary.round_trips.worth(self._config.quality)
+
+    @property
+    def costly(self) -> bool:
+        return self.metered or self.over_cap
 
     @property
     def stopped(self) -> bool:

@@ -34,14 +34,14 @@ class Metering:
         )
         if link.drain:
             link.drain.count(size, now)
-        elif link.metered and self.by_choice:
+        if link.metered and link.on_allowance and self.by_choice:
             self._usage.spend_allowance(size, unix_time)
         self.review(link, unix_time)
 
     def review(self, link: Link, unix_time: float) -> None:
         cap = link.settings.monthly_cap
         link.over_cap = cap is not None and self.used(link, unix_time) >= cap
-        if not (link.metered or link.over_cap or link.settings.failback == "hard"):
+        if not (link.costly or link.settings.failback == "hard"):
             link.drain = None  # it has turned out to be free
         if link.metered:
             spent = self._usage.allowance_spent(unix_time)
@@ -63,18 +63,25 @@ class Metering:
             return free
         return list(links)
 
-    def leave(self, link: Link, now: float) -> None:
+    def leave(self, link: Link, active: Link | None, now: float) -> None:
         """Traffic has moved off this link."""
-        settings = self.config.metered
         if link.settings.failback == "hard" and link.primary.works:
-            link.drain = Drain.at_once(settings, now)
-        elif link.metered or link.over_cap:
-            # Half a minute at full speed can cost more than the whole allowance that just ran out.
-            overspent = link.over_cap or not self._allowance_left
-            link.drain = Drain(settings, now, grace=0 if overspent else settings.drain)
+            link.drain = Drain.at_once(self.config.metered, now)
+        elif _is_dearer(link, active):
+            link.drain = Drain(self.config.metered, now)
 
-    def meet(self, link: Link, now: float) -> None:
-        """A link is new to us, and may already be carrying flows."""
-        settings = self.config.metered
-        if link.metered and link.drain is None:
-            link.drain = Drain(settings, now, grace=settings.drain, presumed=True)
+    def watch(self, links: Sequence[Link], active: Link | None, now: float) -> None:
+        """Keep a drain on each link that costs more than the active one, however that came."""
+        if active:
+            active.drain, active.on_allowance = None, active.metered and self.by_choice
+        for link in links:
+            if link is not active and link.drain is None and _is_dearer(link, active):
+                link.drain = Drain(self.config.metered, now, presumed=True)
+            # Half a minute at full speed can cost more than the whole allowance that just ran out.
+            if link.drain and (link.over_cap or (link.on_allowance and not self._allowance_left)):
+                link.drain.end_grace(now)
+
+
+def _is_dearer(link: Link, active: Link | None) -> bool:
+    """Whether ending its flows would save anything. Between two metered links it would not."""
+    return link.over_cap or (link.metered and active is not None and not active.metered)

@@ -48,17 +48,18 @@ def make_plan(
     for link in links:
         for family in link.health:
             carrier = routes.get(family, active)
-            fate = _fate(link, family, now, routed=carrier is link)
+            if link.costly and active and family not in routes:
+                fenced.add((link.name, family))
+            is_fenced = (link.name, family) in fenced
+            fate = _fate(link, family, now, routed=carrier is link, fenced=is_fenced)
             if fate is not Flows.KEEP:
                 flows[link.name, family] = fate
-            if link.metered and active and family not in routes:
-                fenced.add((link.name, family))
     return Plan({family: link.name for family, link in routes.items()}, flows, frozenset(fenced))
 
 
-def _fate(link: Link, family: Family, now: float, *, routed: bool) -> Flows:
+def _fate(link: Link, family: Family, now: float, *, routed: bool, fenced: bool) -> Flows:
     health = link.health[family]
-    draining = link.drain.flows(now) if link.drain else Flows.KEEP
+    draining = link.drain.flows(now, fenced=fenced) if link.drain else Flows.KEEP
     if link.stopped:
         return Flows.BLOCK
     if routed:

@@ -41,6 +41,7 @@ class Step:
 @dataclass(frozen=True)
 class Pin:
     link: str
+    account: str  # the only data plan that the user has agreed to spend
     until: float
 
 
@@ -78,7 +79,7 @@ class Selector:
             raise UserError(f"{name} has reached its monthly_cap; raise the cap to use it")
         link.primary.hold_down.until = now
         link.portal.suspect(now)
-        self.pin = Pin(name, math.inf if seconds is None else now + seconds)
+        self.pin = Pin(name, link.account, math.inf if seconds is None else now + seconds)
 
     def find(self, name: str) -> Link:
         if name not in self.links:
@@ -112,7 +113,6 @@ class Selector:
             else:
                 link = Link(uplink, self.config, self._hold_down, now)
                 self.engine.add(link.name, now)
-                self.metering.meet(link, now)
             self.links[link.name] = link
             self.metering.review(link, unix_time)
             # The gateway's MAC, and so which network this is, may be learned after the link.
@@ -174,8 +174,7 @@ class Selector:
         candidates = self.metering.admit(working, self.engine, now)
         handoff = self._choose(candidates, working, now, unix_time)
         active = self.links.get(self.engine.active or "")
-        if active:
-            active.drain = None
+        self.metering.watch(links, active, now)
         routes = choose_routes(links, active, self._plan.routes, now)
         tell_cover(links, active, routes, now)
         self._plan = make_plan(links, active, routes, now)
@@ -216,7 +215,9 @@ class Selector:
 
     def pin_holds(self, now: float) -> bool:
         link = self.links.get(self.pin.link) if self.pin else None
-        return link is not None and may_be_pinned(link, now, in_use=link.name == self.engine.active)
+        if not (self.pin and link) or (link.metered and link.account != self.pin.account):
+            return False
+        return may_be_pinned(link, now, in_use=link.name == self.engine.active)
 
     def _choose(
         self, candidates: Sequence[Link], working: Sequence[Link], now: float, unix_time: float
@@ -240,7 +241,7 @@ class Selector:
         if target == source:
             return None
         if left:
-            self.metering.leave(left, now)
+            self.metering.leave(left, self.links.get(target or ""), now)
         why = explain(cause, source, target, self.links, self.engine, now)
         return Handoff(unix_time, source, target, cause, why)
 
