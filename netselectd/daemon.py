@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import logging
 import signal
 import time
@@ -84,6 +85,7 @@ class Daemon:
                 ready = asyncio.Event()
                 tasks = [group.create_task(self._loop.run(ready.set))]
                 await ready.wait()
+                gc.freeze()  # or each full collection would walk the libraries, and stall the loop
                 self._notifier.ready()
                 self._show_status()
                 tasks.append(group.create_task(self._do_chores()))

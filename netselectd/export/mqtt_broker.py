@@ -9,10 +9,12 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-import aiomqtt
-
 from netselectd.errors import UserError
 from netselectd.export.settings import MqttSettings
+from netselectd.imports import left_empty
+
+with left_empty("dns.resolver"):  # paho imports it for SRV records, which we never ask for
+    import aiomqtt
 
 # A switch can strand the connection on a dead link. The switch's own event then goes
 # unacknowledged for this long, and we connect afresh instead of waiting for the keepalive.

@@ -8,10 +8,14 @@ from collections.abc import Awaitable
 from typing import Any
 
 from netselectd.core.links import Family
+from netselectd.imports import left_empty
 from netselectd.kernel import records as nl
-from netselectd.kernel.iproute import AsyncIPRoute, NetlinkError
 from netselectd.kernel.records import Route, Rule
 from netselectd.probe.via import ADDRESS_FAMILIES, family_of
+
+with left_empty("pyroute2"):  # it imports all that it offers, from SQLite to Wi-Fi
+    from pyroute2.iproute import AsyncIPRoute
+    from pyroute2.netlink.exceptions import NetlinkError
 
 log = logging.getLogger(__name__)
 
