@@ -31,9 +31,15 @@ class Dns:
         self._neighbours: dict[str, None] = {}  # resolvers and gateways once seen on an uplink
         self._best_metrics: dict[Family, int] = {}  # of any uplink so far
         self._listed: dict[int, list[str]] = {}
+        self._learning: set[Family] = set()  # where a resolver that is new to us would matter
+
+    def has_news(self) -> bool:
+        """Whether the host has begun to ask a resolver that `arrange` should know of."""
+        return any(ip not in self._seen_in_use for f in self._learning for ip in self._in_use(f))
 
     def arrange(self, intent: Intent, uplinks: Sequence[Uplink]) -> Lookups:
         lookups = Lookups()
+        self._learning.clear()
         self._listed = {
             uplink.index: [ip for ip in uplink.resolvers if not within(ip, [LINK_LOCAL])]
             for uplink in uplinks
@@ -119,6 +125,7 @@ class Dns:
         on_link = [subnet for link in links for subnet in link.subnets(family)]
         owners = {}
         if self._is_displaced(chosen, family):
+            self._learning.add(family)
             self._seen_in_use = _latest(self._seen_in_use | dict.fromkeys(self._in_use(family)))
             first = next(link for link in links if family in link.routes)
             owners = {ip: first for ip in self._seen_in_use if family_of(ip) == family}

@@ -1,6 +1,7 @@
 """The daemon's whole view of the kernel: wait for a change, read the host, apply a plan."""
 
 import asyncio
+import time
 from collections.abc import Coroutine, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from netselectd.kernel.layout import SELECTOR
 from netselectd.kernel.main_table import MainTable
 from netselectd.kernel.nft import Nft
 from netselectd.kernel.reader import FAR_AWAY, Reader
+from netselectd.kernel.renewals import Renewals
 from netselectd.kernel.routing import installed_routes
 from netselectd.kernel.steering import Steering
 from netselectd.kernel.survey import Survey
@@ -42,6 +44,8 @@ class Kernel:
         self._steering: Steering | None = None
         self._survey = Survey([], {}, {}, [], [])
         self._applied: object = None
+        self._renewals = Renewals()
+        self._steer_again_at: float | None = None
 
     async def __aenter__(self) -> Self:
         with ExitStack() as stack:
@@ -57,6 +61,8 @@ class Kernel:
             self._discovery = Discovery(self._reader, self._main, self._admit, slots)
             self._resources = stack.pop_all()
         self._spawn(self._main.rescan_when_stale())
+        if self._steering:
+            self._spawn(self._steering.watch_resolvers())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -73,7 +79,7 @@ class Kernel:
 
     async def read(self) -> Host:
         survey = self._discovery.survey(self._steering.devices if self._steering else ())
-        self._survey, self._applied = survey, None
+        self._survey, self._applied, self._steer_again_at = survey, None, None
         self._watch.expect(survey)
         self._read_paths()
         adopted = {
@@ -81,7 +87,9 @@ class Kernel:
             for family, index in self._inherited.items()
             if (link := survey.link_at(index))
         }
-        return Host(tuple(link.uplink for link in survey.links), adopted, self.paths)
+        uplinks = self._renewals.uplinks(survey, time.monotonic())
+        self._set_alarm()
+        return Host(uplinks, adopted, self.paths)
 
     async def apply(self, plan: Plan, uplinks: Sequence[Uplink]) -> None:
         async with self._applying:
@@ -91,7 +99,10 @@ class Kernel:
             self._applied = wish
             names = {link.uplink.name for link in self._survey.links}
             tunnelled = {family for family, name in self.paths.items() if name not in names}
-            self._wakeups.at(await self._steering.apply(self._survey, plan, uplinks, tunnelled))
+            self._steer_again_at = await self._steering.apply(
+                self._survey, plan, uplinks, tunnelled
+            )
+            self._set_alarm()
             self._read_paths()
 
     def poll_carrier(self, link: str) -> None:
@@ -116,6 +127,10 @@ class Kernel:
             self._wakeups.soon,
         )
         self._watch.start_on_nftables(stack, self._steering.firewall.distrust_pins)
+
+    def _set_alarm(self) -> None:
+        deadlines = self._steer_again_at, self._renewals.deadline
+        self._wakeups.at(min(filter(None, deadlines), default=None))
 
     def _read_paths(self) -> None:
         indexes = {family: self._reader.way_to(ip) for family, ip in FAR_AWAY.items()}

@@ -31,6 +31,7 @@ from netselectd.probe.via import family_of
 log = logging.getLogger(__name__)
 
 FIRST_RETRY, LAST_RETRY = 0.05, 30.0
+RESOLVER_POLL = 5.0
 
 
 class Steering:
@@ -54,6 +55,7 @@ class Steering:
         self._sweeps: dict[tuple[int, Family], asyncio.Task[None]] = {}
         self._standing_down: set[Family] = set()
         self._retry_after = 0.0
+        self._on_change = on_change
 
     @property
     def devices(self) -> Collection[int]:
@@ -78,6 +80,13 @@ class Steering:
         retry_at = now + self._retry_after if self._writer.failed else None
         deadlines = [*self._departures.deadlines, self._routing.renew_at, retry_at]
         return min(filter(None, deadlines), default=None)
+
+    async def watch_resolvers(self) -> None:
+        """nftables does not announce what a packet adds to a set."""
+        while True:
+            await asyncio.sleep(RESOLVER_POLL - time.monotonic() % RESOLVER_POLL)
+            if self._dns.has_news():
+                self._on_change()
 
     async def _steer(self, intent: Intent, uplinks: Sequence[Uplink]) -> None:
         selector = layout.selector_routes(intent)
