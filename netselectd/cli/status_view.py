@@ -19,6 +19,7 @@ UNUSABLE = {
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _RECENT_SWITCHES = 5
+_MORE_THAN_CHECKS = 50e3  # bits a second
 
 
 def overview(status: Document) -> list[str]:
@@ -168,5 +169,9 @@ def _link_notes(status: Document) -> Iterator[str]:
         if link["reason"] == Reason.CAPTIVE_PORTAL:
             where = link["portal_url"] or "any http:// address"
             yield f"{link['name']} is behind a captive portal. To log in, open {where}"
+        is_left = link["name"] not in (status["active"], *status["paths"].values())
+        if is_left and link["traffic_bps"] > _MORE_THAN_CHECKS:
+            rate = format_rate(link["traffic_bps"])
+            yield f"{link['name']} is not in use, but still receives {rate}."
     if any(link["reason"] == Reason.CHECKS_BLOCKED for link in status["links"]):
         yield "Checks are blocked, perhaps by a kill switch. `netselectd doctor` says more."
