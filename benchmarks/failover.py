@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from netselectd.kernel.netlink import MAX_DATAGRAM, messages
-from netselectd.kernel.records import decode_device
+from netselectd.kernel.netlink import messages
+from netselectd.kernel.records import LINK_HEADER
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import SERVER_NAME
 from netselectd.lab.network import IPV4, IPV6, Lab, Wire
@@ -48,10 +48,11 @@ def after_carrier_event(lab: Lab) -> float:
         time.sleep(1.5 + random.random())
         with lab.client.entered():
             events = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE)
+            index = socket.if_nametoindex("a")
         with events:
             events.bind((0, _RTMGRP_LINK))
             lab.router("a").popen(["ip", "link", "set", "dev", "down0", "down"])
-            while decode_device(next(messages(events.recv(MAX_DATAGRAM))).body).name != "a":
+            while LINK_HEADER.unpack_from(next(messages(events.recv(65536))).body)[2] != index:
                 pass
             event_at = time.monotonic()
         _wait_until_off_a(lab, meter)

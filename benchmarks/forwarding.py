@@ -1,0 +1,142 @@
+"""What a router's throughput loses to the running daemon: its rules, its taps and its own work.
+
+Three identical routers take turns, so that the machine's drift hits them alike. One runs the
+daemon, one is the yardstick, and the third shows how exact the comparison is.
+"""
+
+import random
+import socket
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple
+
+from benchmarks.usage import CpuMeter
+from netselectd.core.links import Family
+from netselectd.lab import wait_for
+from netselectd.lab.addresses import IPV4, IPV6, SERVER
+from netselectd.lab.daemon import Daemon
+from netselectd.lab.network import Lab, Wire
+
+ROUNDS = 6  # each router has each part twice
+ROUND, TURN = 1.5, 0.002  # seconds
+BLOCK = bytes(2**18)
+NO_PROBES = '[engine]\npolicy = "priority"\n[probe]\nurls = []\n'
+SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
+
+
+class Round(NamedTuple):
+    bare_rate: float
+    steered: float  # as a share of that
+    control: float
+
+
+class Download:
+    """From the server to the LAN host, with both ends in this thread.
+
+    Over veth the kernel forwards inside their system calls. So this thread's CPU time is the cost
+    of the whole path, and none of it can hide on another core.
+    """
+
+    def __init__(self, lab: Lab, family: Family, stack: ExitStack) -> None:
+        self._receiver = stack.enter_context(lab.lan.open_socket(family, socket.SOCK_STREAM))
+        with lab.server.open_socket(family, socket.SOCK_STREAM) as listener:
+            # Fixed buffers and no pacing, or no two connections would behave alike.
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            listener.setsockopt(socket.SOL_SOCKET, SO_SNDBUFFORCE, 8 * len(BLOCK))
+            self._receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 8 * len(BLOCK))
+            listener.bind((SERVER[family], 0))
+            listener.listen()
+            self._receiver.connect(listener.getsockname())
+            self._sender = stack.enter_context(listener.accept()[0])
+        self._buffer = bytearray(len(BLOCK))
+
+    def turn(self) -> float:
+        """Returns the bits moved for each second of CPU time."""
+        self._move_block()  # brings this router back into the processor's caches
+        start, blocks = time.thread_time(), 0
+        while (spent := time.thread_time() - start) < TURN:
+            self._move_block()
+            blocks += 1
+        return 8 * len(BLOCK) * blocks / spent
+
+    def _move_block(self) -> None:
+        self._sender.sendall(BLOCK)
+        self._receiver.recv_into(self._buffer, 0, socket.MSG_WAITALL)
+
+
+def limited_by_a_core(family: Family, frames: int, labs: Sequence[Lab], daemon: Daemon) -> Round:
+    """`frames` is how many of them offloading may merge into one packet."""
+    with ExitStack() as stack:
+        for lab in labs:
+            lab.server.ip(f"link set wire0 gso_max_segs {frames}")
+        rates = {Download(lab, family, stack): [] for lab in labs}
+        end, cpu = time.monotonic() + ROUND, CpuMeter(daemon)
+        while time.monotonic() < end:
+            for download in random.sample(list(rates), len(rates)):
+                rates[download].append(download.turn())
+        left_by_the_daemon = 1 - cpu.share()
+    steered, bare, control = rates.values()
+
+    def share(of: list[float]) -> float:
+        return statistics.median(rate / usual for rate, usual in zip(of, bare, strict=True))
+
+    return Round(statistics.median(bare), share(steered) * left_by_the_daemon, share(control))
+
+
+def limited_by_the_link(labs: Sequence[Lab], _: Daemon) -> Round:
+    def goodput(lab: Lab) -> float:
+        lab.set_rate("a", 1e9)
+        with lab.download(origin=lab.lan) as download:
+            download.goodput(0.3)
+            rate = download.goodput(1)
+        lab.set_rate("a", None)
+        return rate
+
+    steered, bare, control = map(goodput, labs)
+    return Round(bare, steered / bare, control / bare)
+
+
+CASES = {
+    "One core, IPv4, single frames": partial(limited_by_a_core, IPV4, 1),
+    "One core, IPv6, single frames": partial(limited_by_a_core, IPV6, 1),
+    "One core, IPv4, 64 kB packets": partial(limited_by_a_core, IPV4, 65535),
+    "One core, IPv6, 64 kB packets": partial(limited_by_a_core, IPV6, 65535),
+    "A link of 1 Gbit/s": limited_by_the_link,
+}
+
+
+def steer(lab: Lab) -> Daemon:
+    daemon = lab.start_daemon(NO_PROBES)
+    wait_for(lambda: "hook forward" in lab.client.run("nft list ruleset"))
+    return daemon
+
+
+def spread(shares: Sequence[float]) -> str:
+    return f"{statistics.median(shares):.1%} ({100 * min(shares):.0f} to {100 * max(shares):.0f})"
+
+
+def main() -> None:
+    rounds = defaultdict(list)
+    with ExitStack() as stack:
+        labs = [stack.enter_context(Lab(map(Wire, "abc"), lan=True)) for _ in range(3)]
+        for _ in range(ROUNDS):
+            labs = [*labs[1:], labs[0]]
+            daemon = steer(labs[0])
+            for name, case in CASES.items():
+                rounds[name].append(case(labs, daemon))
+            daemon.stop()
+    print("| Limited by | Without the daemon | With it | A second router without it |")
+    print("|---|---|---|---|")
+    for name, results in rounds.items():
+        rates, steered, control = zip(*results, strict=True)
+        rate = f"{statistics.median(rates) / 1e9:.2f} Gbit/s"
+        print(f"| {name} | {rate} | {spread(steered)} | {spread(control)} |")
+
+
+if __name__ == "__main__":
+    main()
