@@ -1,14 +1,15 @@
 """Measuring a link with a download that stops as soon as its rate has settled."""
 
 import asyncio
+import os
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
+from pathlib import Path
 
 import h11
-import psutil
 
 from netselectd.core.endpoints import PUBLIC_MAX_BYTES, PUBLIC_PROBE_URL, ProbeResult
 from netselectd.core.links import Family, Uplink
@@ -65,6 +66,16 @@ def _retry_after(response: h11.Response) -> float | None:
     return _USUAL_RETRY_AFTER if response.status_code == HTTPStatus.TOO_MANY_REQUESTS else None
 
 
+def _bytes_received(device: str) -> int:
+    """psutil would parse every device's line, which among containers takes longer than a look."""
+    with Path("/proc/thread-self/net/dev").open("rb") as table:
+        for line in table:
+            name, _, counters = line.partition(b":")
+            if name.lstrip() == os.fsencode(device):
+                return int(counters.split()[0])
+    raise Failure("the link went away")
+
+
 class _Download:
     def __init__(self, exchange: Exchange, max_bytes: int, shared_device: str | None) -> None:
         self._exchange, self._meter = exchange, exchange.meter
@@ -113,9 +124,6 @@ class _Download:
         meter.update()
         at, total = time.monotonic(), meter.arrived
         if self._shared_device:
-            counters = psutil.net_io_counters(pernic=True, nowrap=False).get(self._shared_device)
-            if counters is None:
-                raise Failure("the link went away")
-            total = counters.bytes_recv
+            total = _bytes_received(self._shared_device)
         round_trip = meter.info.data_round_trip_us / 1e6
         return Reading(at, meter.arrived, total, round_trip, meter.info.out_of_order)
