@@ -83,7 +83,7 @@ def guard_rules(intent: Intent) -> Iterator[Line]:
             if flows is Flows.BLOCK:
                 yield from _block(link, family)
             elif (link.uplink.name, family) in intent.plan.fenced:
-                yield from _fence(link, family)
+                yield from _fence(link, family, drained=flows is Flows.END)
             if flows is Flows.TRIM:
                 yield from _trim(link, family)
         yield from _hold_strays(intent, family)
@@ -175,9 +175,12 @@ def _block(link: Link, family: Family) -> Iterator[Line]:
     yield chain, "drop"
 
 
-def _fence(link: Link, family: Family) -> Iterator[Line]:
+def _fence(link: Link, family: Family, *, drained: bool) -> Iterator[Line]:
     chain, lines = _divert("fence", link, family, leaving=True)
     yield from lines
+    if drained:  # these cannot be ended by moving them, as they have nowhere to go
+        yield from refuse(chain, "ct direction original")
+        return
     # To conntrack, a connection that is older than itself looks new.
     yield chain, "tcp flags & (syn | ack) != syn return"
     yield from refuse(chain, "ct state new")

@@ -1,8 +1,12 @@
 """Links that cost money."""
 
+import socket
+from contextlib import suppress
+
 import pytest
 
 from netselectd.lab import wait_for
+from netselectd.lab.addresses import ECHO_PORT, SERVER
 from netselectd.lab.network import IPV4, IPV6, Wire
 from tests.daemon.support import QUICK, becomes, handoffs, holds, settle, uses
 
@@ -101,3 +105,23 @@ def test_the_metered_flag_follows_the_device_through_a_swap_of_names(make_lab):
     becomes(daemon, "b", "metered")
     becomes(daemon, "a", "active")
     uses(lab, "b")  # the lab knows its wires by their first names
+
+
+def test_a_drain_ends_ipv6_flows_that_have_no_other_link_to_go_to(start):
+    timing = 'metered.drain = "1s"\nmetered.spare_for = "1s"'
+    lab, _daemon = start([Wire("a", ipv6=False), Wire("m")], METERED + QUICK + timing, lan=True)
+    lab.blackhole("a")
+    uses(lab, "m", family=IPV6)
+    forwarded = lab.flow(IPV6, lab.lan)
+    with lab.client.open_socket(IPV6, socket.SOCK_DGRAM) as tunnel:  # unconnected, as a VPN's is
+        tunnel.settimeout(1)
+
+        def answered():
+            with suppress(OSError):
+                tunnel.sendto(b"\n", (SERVER[IPV6], ECHO_PORT))
+                return tunnel.recv(100)
+
+        wait_for(answered)
+        lab.restore("a")
+        wait_for(lambda: not answered(), what="the tunnel to be stopped")
+        wait_for(lambda: not forwarded.alive, what="the forwarded flow to be reset")
