@@ -45,7 +45,8 @@ def uplink_findings(uplinks: Sequence[Uplink], routing: RoutingFacts) -> Iterato
         if kind in (Kind.TUNNEL, Kind.PPP):
             yield note(
                 f"{name} has a default route, but is a {kind} device and so is taken for a VPN.",
-                f"If it is a modem or PPPoE, set uplink = true in [{spell_key(('links', name))}].",
+                f"If it is a modem or PPPoE, set uplink = true in [{spell_key(('links', name))}], "
+                "and metered = false unless it costs money.",
             )
         else:
             yield note(

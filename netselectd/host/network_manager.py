@@ -18,8 +18,7 @@ NO_OBJECT = "/"
 # NMMetered: yes, no and guessed yes. It guesses "no" of any tether that sends no hint.
 METERED = {1: True, 2: False, 3: True}
 # NMDeviceType
-WIFI, PPP = 2, 23
-ACCESS_TYPES = {1, 5, 8, 10}  # Ethernet, Bluetooth, a modem and ADSL: ppp on these is no VPN
+ETHERNET, WIFI, BLUETOOTH, MODEM, ADSL, PPP = 1, 2, 5, 8, 12, 23
 # NMDeviceState. The routes come during activation, and the verdict on metering at its end.
 ACTIVATED = 100
 ACTIVATING = range(40, ACTIVATED)
@@ -110,18 +109,22 @@ def _of_note(devices: dict[str, Device]) -> set[Device]:
 async def _read_device(bus: Bus, path: str) -> Device:
     device = await bus.properties(NAME, path, f"{NAME}.Device")
     in_use = device["State"] >= ACTIVATING.start
+    is_landline = await _is_ppp_landline(bus, device)
     return Device(
         interface=device["IpInterface"] or device["Interface"],
         state=device["State"],
-        metered=METERED.get(device["Metered"]),
-        is_access=device["DeviceType"] in ACCESS_TYPES or await _is_pppoe(bus, device),
+        # Taken for a modem, a DSL line would lose all its traffic to a faster cellular link.
+        metered=METERED.get(device["Metered"], False if is_landline else None),
+        is_access=is_landline or device["DeviceType"] in (BLUETOOTH, MODEM),
         ssid=await _read_ssid(bus, path) if in_use and device["DeviceType"] == WIFI else None,
         resolvers=await _read_resolvers(bus, device) if in_use else (),
         configs=(device["Ip4Config"], device["Ip6Config"]),
     )
 
 
-async def _is_pppoe(bus: Bus, device: dict[str, Any]) -> bool:
+async def _is_ppp_landline(bus: Bus, device: dict[str, Any]) -> bool:
+    if device["DeviceType"] in (ETHERNET, ADSL):
+        return device["IpInterface"] not in ("", device["Interface"])
     # Every ppp device has this type, a VPN's too. Only its connection tells them apart.
     if device["DeviceType"] != PPP or device["ActiveConnection"] == NO_OBJECT:
         return False

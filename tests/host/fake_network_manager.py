@@ -24,7 +24,7 @@ SIGNATURES = {
     "Ssid": "ay",
     "NameserverData": "aa{sv}",
 }
-ETHERNET, WIFI, MODEM, PPP = 1, 2, 8, 23
+ETHERNET, WIFI, MODEM, ADSL, PPP = 1, 2, 8, 12, 23
 UNKNOWN, YES, NO, GUESS_YES, GUESS_NO = range(5)
 DISCONNECTED, IP_CONFIG, ACTIVATED = 30, 70, 100
 

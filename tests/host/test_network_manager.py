@@ -100,6 +100,18 @@ async def test_a_modem_is_known_by_the_interface_that_carries_its_data(host):
 
 
 @asynchronous
+async def test_a_dsl_or_fibre_line_is_free_though_it_is_ppp(host):
+    host.manager.set("eth1", IpInterface="ppp0")
+    host.manager.set("ueagle0", IpInterface="ppp1", DeviceType=nm.ADSL)
+    host.manager.set("ppp2", DeviceType=nm.PPP, Type="pppoe")
+    host.manager.set("ppp3", DeviceType=nm.PPP, Type="pppoe", Metered=nm.YES)
+    async with host.running() as surroundings:
+        lines = [uplink(f"ppp{n}", n + 1, Kind.PPP) for n in range(4)]
+        assert await host.costs(*lines) == [False, False, False, True]
+        assert all(surroundings.is_access_link(line.name) for line in lines)
+
+
+@asynchronous
 async def test_an_ssid_is_printable_whatever_its_bytes(host):
     host.manager.set("wlan0", DeviceType=nm.WIFI, Ssid="café\n\x1b[2J".encode() + b"\xff")
     async with host.running() as surroundings:
