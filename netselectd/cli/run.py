@@ -14,10 +14,16 @@ from netselectd.export.text import printable
 _SYSLOG_PRIORITIES = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4}
 
 
+def _stderr_is_the_journal() -> bool:
+    """The variable alone proves nothing: a desktop's terminals inherit it."""
+    stderr = os.fstat(2)
+    return os.environ.get("JOURNAL_STREAM") == f"{stderr.st_dev}:{stderr.st_ino}"
+
+
 class _Formatter(logging.Formatter):
     def formatMessage(self, record: logging.LogRecord) -> str:
         line = printable(record.message)
-        if "JOURNAL_STREAM" in os.environ:  # which adds the time, and reads the priority
+        if _stderr_is_the_journal():  # which adds the time, and reads the priority
             return f"<{_SYSLOG_PRIORITIES.get(record.levelno, 3)}>{line}"
         return f"{self.formatTime(record)} {line}"
 

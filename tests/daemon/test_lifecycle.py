@@ -145,3 +145,9 @@ def test_a_busy_metrics_port_is_refused(make_lab):
         squatter.bind(("127.0.0.1", 9477))
         squatter.listen()
         assert "9477" in refusal(lab)
+
+
+def test_a_terminal_that_inherited_the_journals_variable_gets_ordinary_lines(make_lab):
+    daemon = make_lab([Wire("a")]).start_daemon(env={"JOURNAL_STREAM": "8:1234"})
+    wait_for(lambda: "found uplink" in daemon.log())
+    assert "<6>" not in daemon.log()

@@ -32,6 +32,8 @@ def test_it_runs_confined_and_says_how_it_stands(guest):
     checked = guest.attempt("systemd-analyze verify netselectd.service netselectd-cleanup.service")
     assert (checked.returncode, checked.stderr) == (0, "")
     wait_for(lambda: "b active" in guest.show("StatusText"))
+    assert "found uplink" in guest.run("journalctl --unit=netselectd --priority=info..info")
+    assert not re.search(r"\d,\d{3} found uplink", guest.journal())  # it keeps the time itself
     assert "active" in guest.run("runuser -u nobody netselectd status")
 
 
@@ -62,7 +64,7 @@ def test_a_reload_takes_good_settings_and_survives_bad_ones(guest):
     guest.wait_for_link("a")
 
     guest.configure("links.b.meterd = true")
-    guest.run("systemctl reload netselectd")
+    assert guest.attempt("systemctl reload netselectd").returncode != 0
     wait_for(lambda: "meterd" in guest.journal() and guest.show("SubState") == "running")
     assert (guest.show("MainPID"), guest.link("b")["reason"]) == (pid, "metered")
 
