@@ -8,6 +8,8 @@ HOUR = 3600.0
 RESERVE_SHARE = 0.4  # of a day's idle bytes: what urgent probes may borrow
 RESERVE_PROBES = 6.0  # what a sparing probe leaves in hand
 SAVINGS_LIFE = 600.0  # earnings fade, so that a past download does not pay for an idle night
+# First probes come on top of the budget, but a link that comes and goes cannot have them for ever.
+FIRST_PROBES_AT_ONCE, FIRST_PROBES_PER_DAY = 80e6, 10e6
 BURST_SHARE = 1 / 6  # of an hour's requests: what may be made at once
 
 
@@ -52,6 +54,7 @@ class ProbeBudget:
         self._settled_at = now
         self._trickle_from = now
         self._requests_used = 0.0  # of the burst
+        self._first_probes = TokenBucket(FIRST_PROBES_AT_ONCE, FIRST_PROBES_PER_DAY / DAY, now)
 
     def earn(self, user_bytes: float, now: float) -> None:
         self._settle(now)
@@ -73,6 +76,11 @@ class ProbeBudget:
             return self.balance + RESERVE_SHARE * self.idle_per_day >= size
         return self.balance >= size * (1 + RESERVE_PROBES if sparing else 1)
 
+    def affords_first(self, now: float) -> bool:
+        """Whether a link that is new may be probed, at a cost that nobody knows yet."""
+        allowed = self.allows_request(now, urgent=True)
+        return allowed and self.balance + self._first_probes.level(now) >= 0
+
     def allows_request(self, now: float, *, urgent: bool, sparing: bool = False) -> bool:
         self._settle(now)
         if self.requests_per_hour is None:
@@ -81,10 +89,11 @@ class ProbeBudget:
         kept = 0 if urgent else 2 if sparing else 1
         return self._requests_used + 1 <= max(1.0, burst - kept)
 
-    def spend(self, size: float, now: float) -> None:
+    def spend(self, size: float, now: float, *, first: bool = False) -> None:
         """Count one probe."""
         self._settle(now)
-        self.balance -= size
+        if not (first and self._first_probes.take(size, now)):
+            self.balance -= size
         if self.requests_per_hour is not None:
             self._requests_used += 1
 

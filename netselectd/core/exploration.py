@@ -40,7 +40,7 @@ class Explorer:
         self._last.pop(link, None)
 
     def charge(self, link: str, size: float, now: float, budget: ProbeBudget) -> None:
-        budget.spend(0 if self._awaits_first(link) else size, now)
+        budget.spend(size, now, first=self._awaits_first(link))
         if size >= NEGLIGIBLE:
             self._new.pop(link, None)
         self._last[link] = LastProbe(size, now)
@@ -51,7 +51,7 @@ class Explorer:
         """The active link comes last, so that the first move is straight to the best rival."""
         for link in sorted(candidates, key=lambda link: link == active):
             if self._awaits_first(link):
-                if budget.allows_request(now, urgent=True):
+                if budget.affords_first(now):
                     return link
             elif not self._beliefs[link].measured:
                 size, time = self._last.get(link, LastProbe())

@@ -5,6 +5,7 @@ import math
 import pytest
 
 from netselectd.config import Config
+from netselectd.core.budgets import FIRST_PROBES_AT_ONCE
 from netselectd.core.links import Kind
 from netselectd.core.plan import Flows
 from tests.core.world import IPV4, IPV6, Net, World
@@ -105,3 +106,14 @@ def test_a_pin_does_not_follow_a_wifi_card_onto_a_hotspot(next_network, winner):
     world.demand(math.inf)
     world.run(60)
     assert world.active == winner
+
+
+def test_a_link_that_comes_and_goes_is_not_probed_for_free_each_time():
+    cable, wifi = Net("a"), Net("w", 400e6, kind=Kind.WIFI, ssid="edge of range")
+    world = World(cable)
+    for _ in range(24):
+        world.attach(cable, wifi)
+        world.run(60)
+        world.attach(cable)
+        world.suspend(HOUR + 60)
+    assert FIRST_PROBES_AT_ONCE <= wifi.own["throughput"] <= FIRST_PROBES_AT_ONCE + 50e6
