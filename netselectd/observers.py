@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, AsyncExitStack
 
 from netselectd.config import Config
 from netselectd.core.links import Reason
-from netselectd.core.snapshot import Handoff, Notice
+from netselectd.core.snapshot import FamilyChanged, Handoff, Notice
 from netselectd.errors import UserError
 from netselectd.export.control import serve_control
 from netselectd.export.hooks import run_hooks
@@ -14,6 +14,7 @@ from netselectd.export.mqtt import publish_mqtt
 from netselectd.export.settings import HookSettings
 from netselectd.export.source import Source
 from netselectd.export.web import serve_metrics
+from netselectd.units import format_family
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +84,17 @@ class Observers:
             origin = f" from {notice.source}" if notice.source else ""
             target = notice.target or "no link"
             log.info("%s%s to %s (%s): %s", verb, origin, target, notice.cause, notice.why)
+        elif isinstance(notice, FamilyChanged):
+            # Where the whole link has changed, its reason says so.
+            links = self._source.snapshot().links
+            other_works = any(
+                up and family != notice.family
+                for link in links
+                if link.name == notice.link and link.reason in _WELL
+                for family, up in link.up.items()
+            )
+            if other_works and (notice.before or notice.after == "down"):
+                log.info("%s on %s is %s", format_family(notice.family), notice.link, notice.after)
         elif notice.after is None:
             log.info("%s is gone", notice.link)
         elif notice.before is None:

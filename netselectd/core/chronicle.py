@@ -1,12 +1,13 @@
 """What happened and why, in the words that observers get."""
 
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from netselectd.core.engine import Engine
+from netselectd.core.health import State
 from netselectd.core.link import Link
-from netselectd.core.links import Reason
-from netselectd.core.snapshot import Cause, Handoff, Moment, Notice, ReasonChanged
+from netselectd.core.links import Family, Reason
+from netselectd.core.snapshot import Cause, FamilyChanged, Handoff, Moment, Notice, ReasonChanged
 from netselectd.units import format_rate
 
 HISTORY_SECONDS, MOMENT_GAP = 3600, 10
@@ -21,6 +22,7 @@ _TROUBLE_IN_WORDS = {
 class Chronicle:
     def __init__(self) -> None:
         self.reasons: Mapping[str, Reason] = {}
+        self._families: Mapping[tuple[str, Family], str] = {}
         self.handoffs: deque[Handoff] = deque(maxlen=50)
         self.counts: Counter[tuple[str, str, Cause]] = Counter()
         self.history: deque[Moment] = deque(maxlen=HISTORY_SECONDS // MOMENT_GAP)
@@ -46,6 +48,21 @@ class Chronicle:
                     kept = {k: n for k, n in self.counts.items() if {*k[:2]} <= reasons.keys()}
                     self.counts = Counter(kept)
         return notices
+
+    def note_families(self, links: Sequence[Link], unix_time: float) -> list[Notice]:
+        """A family that goes with its route, or with its link, is down."""
+        known = self._families
+        self._families = {
+            (link.name, family): "up" if health.works and not link.portal.captive else "down"
+            for link in links
+            for family, health in link.health.items()
+            if health.state is not State.UNKNOWN
+        }
+        return [
+            FamilyChanged(unix_time, *path, known.get(path), after)
+            for path in {**known, **self._families}
+            if known.get(path) != (after := self._families.get(path, "down"))
+        ]
 
     def wants_moment(self, unix_time: float) -> bool:
         return not self.history or not 0 <= unix_time - self.history[-1].time < MOMENT_GAP - 0.1

@@ -51,21 +51,23 @@ def make_plan(
             if link.costly and active and family not in routes:
                 fenced.add((link.name, family))
             is_fenced = (link.name, family) in fenced
-            fate = _fate(link, family, now, routed=carrier is link, fenced=is_fenced)
+            fate = _fate(link, family, now, carrier=carrier, fenced=is_fenced)
             if fate is not Flows.KEEP:
                 flows[link.name, family] = fate
     return Plan({family: link.name for family, link in routes.items()}, flows, frozenset(fenced))
 
 
-def _fate(link: Link, family: Family, now: float, *, routed: bool, fenced: bool) -> Flows:
+def _fate(link: Link, family: Family, now: float, *, carrier: Link | None, fenced: bool) -> Flows:
     health = link.health[family]
     draining = link.drain.flows(now, fenced=fenced) if link.drain else Flows.KEEP
     if link.stopped:
         return Flows.BLOCK
-    if routed:
+    if carrier is link:
         return Flows.KEEP
     if health.state is State.DOWN or draining is Flows.END:
         return Flows.END
-    if health.covered or link.portal.captive:
+    # A portal covers for no link, but its login page needs the name lookups to move.
+    left_for_a_portal = health.failing and carrier and carrier.portal.captive
+    if health.covered or link.portal.captive or left_for_a_portal:
         return Flows.WAIT
     return draining

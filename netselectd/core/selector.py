@@ -103,7 +103,9 @@ class Selector:
     def handle_uplinks(self, uplinks: Sequence[Uplink], now: float, unix_time: float) -> None:
         for departed in self.departing(uplinks):
             self.remember(now, unix_time)
-            self._drop(departed, now)
+            # One that has only a new name or a new network has not failed.
+            unplugged = all(uplink.index != departed.uplink.index for uplink in uplinks)
+            self._drop(departed, failed=unplugged)
         known, self.links = self.links, {}
         for uplink in sorted(uplinks, key=lambda uplink: (uplink.metric, uplink.index)):
             link = known.get(uplink.name)
@@ -193,6 +195,7 @@ class Selector:
             for link in links
         }
         notices = self.chronicle.note(handoff, reasons, unix_time)
+        notices += self.chronicle.note_families(links, unix_time)
         if self.chronicle.wants_moment(unix_time):
             self.chronicle.add_moment(self.engine.active, self.rates(now), unix_time)
         self._deadline = self._next_deadline(now)
@@ -254,9 +257,9 @@ class Selector:
             times.append(self.engine.block.end)
         return max(now, min(times))
 
-    def _drop(self, link: Link, now: float) -> None:
+    def _drop(self, link: Link, *, failed: bool) -> None:
         others_work = any(other.carries for other in self.links.values() if other is not link)
-        for health in link.health.values() if others_work else ():
+        for health in link.health.values() if failed and others_work else ():
             health.hold_down.blame()
         del self.links[link.name]
         self.engine.remove(link.name)

@@ -35,7 +35,16 @@ class ReasonChanged:
     after: Reason | None  # None for a link that is gone
 
 
-Notice = Handoff | ReasonChanged
+@dataclass(frozen=True)
+class FamilyChanged:
+    time: float
+    link: str
+    family: Family
+    before: str | None  # "up" or "down"; None if the link lacked the family, or was not yet checked
+    after: str
+
+
+Notice = Handoff | ReasonChanged | FamilyChanged
 
 
 @dataclass(frozen=True)

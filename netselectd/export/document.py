@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from netselectd.core.snapshot import Handoff, Notice, Snapshot
+from netselectd.core.snapshot import FamilyChanged, Handoff, Notice, ReasonChanged, Snapshot
 from netselectd.export.text import printable
+
+EVENTS = {Handoff: "switch", ReasonChanged: "state", FamilyChanged: "family"}
 
 
 def status_document(snapshot: Snapshot) -> dict[str, Any]:
@@ -18,7 +20,7 @@ def status_document(snapshot: Snapshot) -> dict[str, Any]:
 
 def notice_document(notice: Notice) -> dict[str, Any]:
     """What a hook or an MQTT subscriber is told."""
-    return document({"event": "switch" if isinstance(notice, Handoff) else "state"} | vars(notice))
+    return document({"event": EVENTS[type(notice)]} | vars(notice))
 
 
 def document(fields: Mapping[str, object]) -> dict[str, Any]:

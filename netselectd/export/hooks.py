@@ -11,7 +11,7 @@ from contextlib import asynccontextmanager, suppress
 
 from netselectd.core.snapshot import Handoff, Notice, Snapshot
 from netselectd.errors import UserError
-from netselectd.export.document import document, notice_document
+from netselectd.export.document import EVENTS, document, notice_document
 from netselectd.export.outbox import Outbox
 from netselectd.export.settings import HookSettings
 from netselectd.export.source import Source
@@ -29,7 +29,8 @@ _DYING_SECONDS = 1
 async def run_hooks(
     settings: HookSettings, source: Source
 ) -> AsyncIterator[Callable[[Notice], None]]:
-    for key, program in (("on_switch", settings.on_switch), ("on_state", settings.on_state)):
+    for key in (f"on_{event}" for event in EVENTS.values()):
+        program = getattr(settings, key)
         if program and not shutil.which(program[0]):
             raise UserError(f"hooks.{key}: {program[0]!r} is not a program that we may run")
         if program and not shutil.which("setpriv"):
@@ -65,7 +66,8 @@ class _Hooks:
             log.warning("hook %s %s", program[0], problem)
 
     def _program_for(self, notice: Notice) -> Sequence[str]:
-        return self._settings.on_switch if isinstance(notice, Handoff) else self._settings.on_state
+        program: Sequence[str] = getattr(self._settings, f"on_{EVENTS[type(notice)]}")
+        return program
 
 
 def _environment(notice: Notice, snapshot: Snapshot) -> dict[str, str]:

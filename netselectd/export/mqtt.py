@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 
-from netselectd.core.snapshot import Handoff, Notice, Snapshot
+from netselectd.core.snapshot import FamilyChanged, Handoff, Notice, Snapshot
 from netselectd.errors import UserError
 from netselectd.export.commands import obey, parse_command
 from netselectd.export.document import notice_document
@@ -65,7 +65,8 @@ class _Publisher:
         self._problem: str | None = None
 
     def announce(self, notice: Notice) -> None:
-        self._post("event", notice_document(notice))
+        if not isinstance(notice, FamilyChanged):  # the state has it, and bytes may cost money
+            self._post("event", notice_document(notice))
         if isinstance(notice, Handoff):
             self._retry_now.set()  # the new link may well reach the broker
 
