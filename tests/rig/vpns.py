@@ -109,14 +109,9 @@ def start_openvpn(lab):
         f"openvpn --dev tun0 --disable-dco --ping 1 --ca {identity} --cert {identity}"
         f" --key {identity}"
     )
-    server = (
-        f"--tls-server --dh none --local {SECOND_SERVER[IPV4]} --float"
-        f" --ifconfig 10.8.0.1 {INSIDE[IPV4]}"
-    )
-    client = (
-        f"--tls-client --remote {SECOND_SERVER[IPV4]} --nobind --redirect-gateway def1"
-        f" --ifconfig {INSIDE[IPV4]} 10.8.0.1"
-    )
+    address = SECOND_SERVER[IPV4]
+    server = f"--server 10.8.0.0 255.255.255.0 --topology subnet --dh none --local {address}"
+    client = f"--client --remote {address} --nobind --redirect-gateway def1"
     lab.server.popen(f"{both} {server}".split(), stdout=subprocess.DEVNULL)
     wait_for(lambda: lab.server.run("ss -Hlun sport 1194"), what="OpenVPN to listen")
     lab.client.popen(f"{both} {client}".split(), stdout=subprocess.DEVNULL)

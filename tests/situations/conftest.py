@@ -1,0 +1,3 @@
+from tests.daemon.conftest import start
+
+__all__ = ["start"]

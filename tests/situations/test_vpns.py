@@ -1,0 +1,196 @@
+"""Nothing goes around a VPN, and the VPN itself follows a failover."""
+
+import signal
+from contextlib import ExitStack, suppress
+
+import pytest
+
+from netselectd.core.links import Family
+from netselectd.lab import wait_for
+from netselectd.lab.addresses import ECHO_PORT, IPV4, SECOND_SERVER
+from netselectd.lab.traffic import connect
+from tests.daemon.support import PRIORITY, QUICK, becomes, holds, settle, uses
+from tests.rig.flows import TCP, UDP
+from tests.rig.vpns import (
+    INSIDE,
+    TAILSCALE_MARK,
+    VPNS,
+    WIREGUARD_DATA,
+    bring_up,
+    outer_link,
+    silent_tunnel,
+    start_openvpn,
+    start_wireguard,
+    wireguard_link,
+)
+from tests.situations.support import B_FIRST, B_METERED, TWO, Tally, pin, record_hook, uplinks
+
+CLEARTEXT = f"meta l4proto {{ tcp, udp }} th dport {ECHO_PORT}"
+
+
+class User:
+    """Keeps a TCP and a UDP socket of each family open, on the host and on its LAN."""
+
+    def __init__(self, lab, stack):
+        self._ways = [
+            (origin, family, kind)
+            for origin in (lab.client, lab.lan)
+            for family in Family
+            for kind in (TCP, UDP)
+        ]
+        self._old = [stack.enter_context(connect(*way, ECHO_PORT)) for way in self._ways]
+        for sock in self._old * 2:
+            sock.send(b"\n")
+            assert sock.recv(100)
+
+    def send_on_old_and_new_sockets(self):
+        for sock in self._old:
+            with suppress(OSError):
+                sock.send(WIREGUARD_DATA)  # the worst case: a tunnel inside the tunnel
+        for way in self._ways:
+            with suppress(OSError), connect(*way, ECHO_PORT, timeout=0.01) as sock:
+                sock.send(b"\n")
+
+
+@pytest.mark.parametrize("when", ["before", "after", "after-a-kill"])
+@pytest.mark.parametrize("vpn", VPNS)
+def test_no_flow_goes_around_a_vpn(make_lab, vpn, when):
+    lab = make_lab(TWO, lan=True)
+    with silent_tunnel(lab), ExitStack() as stack:
+        if when != "before":
+            daemon = lab.start_daemon(PRIORITY + B_FIRST)
+            settle(lab, daemon, "b")
+            uses(lab, "b")
+        user = User(lab, stack)
+        if when == "after-a-kill":
+            daemon.kill()
+        bring_up(lab, VPNS[vpn])
+        leaks = Tally(lab, "ab", CLEARTEXT)
+        if when == "before":
+            daemon = lab.start_daemon(PRIORITY + B_FIRST)
+        if when != "after-a-kill":
+            pin(daemon, "b")
+            real_path = {} if vpn == "unreachable" else dict.fromkeys(Family, "tun0")
+            wait_for(lambda: daemon.status()["paths"] == real_path)
+            assert uplinks(daemon) == {"a", "b"}
+            user.send_on_old_and_new_sockets()
+            lab.pull_cable("b")
+            wait_for(lambda: daemon.status()["active"] == "a")
+            user.send_on_old_and_new_sockets()
+            daemon.kill()
+        user.send_on_old_and_new_sockets()
+        assert leaks.packets() == 0
+
+
+def test_the_tally_sees_flows_that_have_no_vpn(make_lab):
+    lab = make_lab(TWO, lan=True)
+    with ExitStack() as stack:
+        user, leaks = User(lab, stack), Tally(lab, "ab", CLEARTEXT)
+        user.send_on_old_and_new_sockets()
+        assert leaks.packets() >= 16
+
+
+@pytest.mark.parametrize(
+    ("start_vpn", "fault"),
+    [
+        (start_wireguard, "blackhole"),
+        (start_wireguard, "pull_cable"),
+        (start_openvpn, "blackhole"),
+        (start_openvpn, "remove_wire"),
+    ],
+)
+def test_a_real_tunnel_follows_a_failover_with_its_connections(start, start_vpn, fault):
+    lab, daemon = start(TWO)
+    start_vpn(lab)
+    leaks = Tally(lab, "b", CLEARTEXT)
+    flow = lab.flow()
+    getattr(lab, fault)("a")
+    becomes(daemon, "b", "active")
+    assert flow.answered(30) and flow.seen_as == INSIDE[IPV4]
+    assert leaks.packets() == 0
+
+
+def test_an_idle_wireguard_tunnel_comes_back_from_the_metered_link(start):
+    lab, _daemon = start(TWO, B_METERED + QUICK + 'metered.drain = "1s"')
+    start_wireguard(lab)
+    lab.pull_cable("a")
+    wait_for(lambda: wireguard_link(lab) == "b")
+    lab.plug_cable("a")
+    wait_for(lambda: wireguard_link(lab) == "a")
+
+
+def test_switches_restarts_and_crashes_show_nothing_of_a_tunnels_traffic(start):
+    lab, daemon = start(TWO, lan=True)
+    start_wireguard(lab)
+    leaks = Tally(lab, "ab", CLEARTEXT)
+    flow = lab.flow()
+    meters = [lab.outage_meter(f, origin) for f in Family for origin in (lab.client, lab.lan)]
+    for ending in (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR2, None):
+        for name in "ba" * 13:
+            pin(daemon, name)
+        if ending:
+            daemon.process.send_signal(ending)
+            daemon.process.wait(30)
+            daemon = lab.start_daemon(PRIORITY)
+            settle(lab, daemon, "a")
+    assert flow.answered()
+    assert {seen for meter in meters for _, seen in meter.answers} == set(INSIDE.values())
+    assert leaks.packets() == 0
+
+
+def test_a_kill_switch_is_obeyed_and_the_tunnel_still_fails_over(start):
+    lab, daemon = start(TWO)
+    start_wireguard(lab)
+    lab.client.nft(f"""table inet vpn {{ chain kill_switch {{
+        type filter hook output priority 0; policy drop
+        oifname {{ lo, tun0 }} accept
+        icmpv6 type {{ nd-neighbor-solicit, nd-neighbor-advert }} accept
+        ip daddr {SECOND_SERVER[IPV4]} udp dport 51820 accept
+    }}; }}""")
+    allowed = "{ udp . 51820 }"
+    forbidden = Tally(lab, "ab", f"meta nfproto ipv4 meta l4proto . th dport != {allowed}")
+    becomes(daemon, "a", "checks-blocked")
+    flow = lab.flow()
+    assert flow.answered() and wireguard_link(lab) == "a"
+    lab.outage_meter()
+    lab.blackhole("a")
+    wait_for(lambda: wireguard_link(lab) == "b")
+    assert flow.answered(30)
+    assert forbidden.packets() == 0
+
+
+def test_tailscales_own_packets_follow_the_choice(start):
+    lab, daemon = start(TWO)
+    with silent_tunnel(lab):
+        bring_up(lab, VPNS["tailscale"])
+        pin(daemon, "b")
+        wait_for(lambda: {outer_link(lab, f, TAILSCALE_MARK) for f in Family} == {"b"})
+        lab.blackhole("b")
+        wait_for(lambda: {outer_link(lab, f, TAILSCALE_MARK) for f in Family} == {"a"})
+
+
+def test_a_sender_with_a_fixed_source_keeps_working_and_a_hook_tells_it_to_rebind(make_lab):
+    lab = make_lab(TWO)
+    hook, runs = record_hook(lab, "on_switch", "SOURCE", "TARGET")
+    daemon = lab.start_daemon(PRIORITY + hook)
+    settle(lab, daemon, "a")
+
+    def links_taken():
+        return {outer_link(lab, f, source=lab.addresses("a", f).client) for f in Family}
+
+    pin(daemon, "b")
+    wait_for(lambda: "a b" in runs())
+    assert links_taken() == {"a"}
+    lab.pull_cable("a")
+    wait_for(lambda: links_taken() == {"b"})
+
+
+def test_a_tunnel_with_a_default_route_is_no_uplink_even_when_every_uplink_dies(start):
+    lab, daemon = start(TWO)
+    with silent_tunnel(lab):
+        bring_up(lab, ["route add default dev tun0 metric 900"])
+        for name in "ab":
+            lab.pull_cable(name)
+            becomes(daemon, name, "no-carrier")
+        holds(lambda: uplinks(daemon) == {"a", "b"}, 0.5)
+        assert daemon.status()["active"] is None
