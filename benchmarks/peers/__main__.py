@@ -18,12 +18,13 @@ from benchmarks.peers.table import Row, markdown
 from netselectd.lab import wait_for
 from netselectd.lab.network import Lab
 
-STAGGER = 1.0  # seconds between the labs' starts, so that their busy moments do not coincide
+STAGGER = 0.7  # seconds between the labs' starts, so that their busy moments do not coincide
 TRIALS = {
     "failures": trials.failures,
     "slowdown": trials.idle_then_slowdown,
     "download": trials.slowdown_of_one_download,
 }
+RENEWALS = {Row.RENEWED_GOODPUT: trials.RENEW, Row.SINGLE_GOODPUT: None}
 
 
 @dataclass(frozen=True)
@@ -67,20 +68,23 @@ def run_heat(trial: trials.Trial, lanes: Sequence[str]) -> Iterator[tuple[str, R
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="labs for each contestant and trial")
+    parser.add_argument("--runs", type=int, default=4, help="labs for each contestant and trial")
     parser.add_argument("--trials", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--contestants", nargs="+", choices=CONTESTANTS, default=list(CONTESTANTS))
     options = parser.parse_args()
 
-    best = {Row.RENEWED_GOODPUT: trials.RENEW, Row.SINGLE_GOODPUT: None}
-    with ProcessPoolExecutor(len(best)) as pool:
-        best = dict(zip(best, pool.map(trials.best_goodput, best.values()), strict=True))
+    with ProcessPoolExecutor(len(RENEWALS)) as pool:
+        best = dict(zip(RENEWALS, pool.map(trials.best_goodput, RENEWALS.values()), strict=True))
     results = {name: defaultdict(list) for name in options.contestants}
     for name in options.trials:
         print(f"Running the trial: {name}", file=sys.stderr)
         for contestant, row, figure in run_heat(TRIALS[name], list(results) * options.runs):
             results[contestant][row].append(100 * figure / best[row] if row in best else figure)
     print(markdown(results))
+    renewed, single = (rate / 1e6 for rate in best.values())
+    print(
+        f"\nThe best goodput is {renewed:.1f} Mbit/s with new connections, {single:.1f} with one."
+    )
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import partial
 
 import psutil
 
@@ -24,15 +25,18 @@ uri={PORTAL_URL}
 response=
 interval=1
 """
+# With the shipped limits on loss, it would wait for 100 good pings before it returned to a link.
 LSM_CONNECTION = """
 connection {{
   name={wire.name}
   device={wire.name}
   checkip={target}
-  eventscript=/etc/lsm/reroute-{wire.name}
+  eventscript={script}
   notifyscript=/bin/true
-  interval_ms=200
+  interval_ms={interval_ms}
   max_successive_pkts_lost=3
+  max_packet_loss=95
+  min_packet_loss=90
   status=1
 }}
 """
@@ -80,14 +84,16 @@ def network_manager(lab: Lab) -> Iterator[psutil.Process]:
 
 
 @contextmanager
-def lsm(lab: Lab) -> Iterator[psutil.Process]:
+def lsm(lab: Lab, interval_ms: int) -> Iterator[psutil.Process]:
     # It needs netbase's /etc/protocols, though its package does not say so.
     with Container(debian_tree(["lsm", "netbase"]), lab.client) as guest:
         for wire in WIRES:
-            fields = dict(wire=wire, gateway=lab.addresses(wire.name).gateway, target=SERVER[IPV4])
             script = f"/etc/lsm/reroute-{wire.name}"
-            guest.write({f"/etc/lsm/local-{wire.name}.conf": LSM_CONNECTION.format(**fields)})
-            guest.write({script: LSM_SCRIPT.format(**fields)})
+            connection = LSM_CONNECTION.format(
+                wire=wire, target=SERVER[IPV4], script=script, interval_ms=interval_ms
+            )
+            reroute = LSM_SCRIPT.format(wire=wire, gateway=lab.addresses(wire.name).gateway)
+            guest.write({f"/etc/lsm/local-{wire.name}.conf": connection, script: reroute})
             guest.run(["chmod", "+x", script])
         guest.run("systemctl restart lsm")
         _tune_kernel(lab)
@@ -118,5 +124,6 @@ CONTESTANTS: dict[str, Contestant] = {
     "netselectd": netselectd,
     "Route metrics": route_metrics,
     "NetworkManager": network_manager,
-    "lsm": lsm,
+    "lsm, 200 ms": partial(lsm, interval_ms=200),
+    "lsm, 100 ms": partial(lsm, interval_ms=100),
 }

@@ -13,9 +13,9 @@ from benchmarks.peers.contestants import BACKUP, PREFERRED, WIRES
 from benchmarks.peers.table import PATIENCE, Row
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import ECHO_PORT, ENDLESS_PORT
-from netselectd.lab.network import Lab
+from netselectd.lab.network import Lab, Wire
 
-REPEAT_FOR = 35  # a contestant that recovers quickly meets the fault several times
+REPEAT_FOR = 30  # a contestant that recovers quickly meets the fault several times
 MINUTE = 60
 COLLAPSED_RATE = 2e6
 RENEW = 2  # the seconds that each of a run of downloads lasts
@@ -28,13 +28,11 @@ def failures(lab: Lab, _: psutil.Process | None) -> Figures:
     yield Row.CABLE, _outage(lab, lab.pull_cable)
     yield from _failback(lab)
     for row, fault in (Row.PORTAL, lab.portal), (Row.SILENT, lab.blackhole):
-        until = time.monotonic() + REPEAT_FOR
-        while time.monotonic() < until:
+        until, outage = time.monotonic() + REPEAT_FOR, 0.0
+        while time.monotonic() + outage < until:
             wait_until_preferred(lab)
             yield row, (outage := _outage(lab, fault))
             lab.restore(PREFERRED.name)
-            if outage > REPEAT_FOR / 2:
-                break
 
 
 def idle_then_slowdown(lab: Lab, process: psutil.Process | None) -> Figures:
@@ -83,11 +81,17 @@ def own_bytes(lab: Lab) -> int:
 
 def _outage(lab: Lab, fault: Callable[[str], None]) -> float:
     with lab.outage_meter() as meter:
+
+        def wait_for_answer_by(wire: Wire) -> None:
+            wait_for(
+                lambda: meter.answers and lab.link_of(meter.answers[-1][1]) == wire.name, PATIENCE
+            )
+
         time.sleep(1.5 + random.random())  # at any phase of the contestant's timers
-        assert lab.link_of(meter.answers[-1][1]) == PREFERRED.name, "it left before the fault"
+        wait_for_answer_by(PREFERRED)
         fault(PREFERRED.name)
         with suppress(TimeoutError):
-            wait_for(lambda: lab.link_of(meter.answers[-1][1]) == BACKUP.name, PATIENCE)
+            wait_for_answer_by(BACKUP)
             return meter.longest_gap
     return math.inf
 
@@ -121,6 +125,6 @@ def _idle(lab: Lab, process: psutil.Process | None) -> Figures:
 def _goodput_after_collapse(lab: Lab, renew: float | None) -> float:
     with lab.download(renew=renew) as download:
         time.sleep(5 + RENEW * random.random())
-        assert lab.link_in_use() == PREFERRED.name, "it left before the fault"
+        wait_until_preferred(lab)
         lab.set_rate(PREFERRED.name, COLLAPSED_RATE)
         return download.goodput(MINUTE)
