@@ -23,6 +23,8 @@ COLLAPSE = 0.2  # a link under this share of its usual rate has collapsed
 COLLAPSE_SIGMAS = 3.5  # a collapse is out of character if it is this many swings deep
 DYING = 3.0  # seconds before a failure in which traffic already suffers from it
 RECOVERY = 8.0  # with no sample to show it, a rate is not taken to grow e-fold sooner than this
+DIP = 0.5  # a link under this share of its usual rate is in a dip
+DIP_LASTS = 0.6  # recovery is slower by this share of the time that a dip has lasted
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Belief:
         self._jitter = 0.0  # half the mean square step from one second to the next
         self._weight = SPREAD_LIFE  # of the samples behind those two
         self._last_traffic: float | None = None
+        self._dip_seconds = 0.0  # from the first sample of the present dip to the last
         self._fallen = False  # the last sample was a collapse that is out of character
 
     def recall(self, memory: LinkMemory, sampled_at: float) -> None:
@@ -72,7 +75,8 @@ class Belief:
         if not self.passed_over:
             return self.level
         drifted = self.usual + (self.level - self.usual) * math.exp(-self.passed_over / SWING_LIFE)
-        return min(drifted, self.level * math.exp(min(20.0, self.passed_over / RECOVERY)))
+        recovery = RECOVERY + DIP_LASTS * self._dip_seconds
+        return min(drifted, self.level * math.exp(min(20.0, self.passed_over / recovery)))
 
     def worth(self) -> float:
         return self.discount * self.expected()
@@ -80,6 +84,10 @@ class Belief:
     def worth_or(self, guess: float) -> float:
         """The worth, with `guess` for the rate of an unmeasured link."""
         return self.worth() if self.measured else self.discount * max(guess, self.at_least)
+
+    def proven_worth_or(self, guess: float) -> float:
+        """The same, with no credit for a recovery that no sample has shown."""
+        return min(self.worth_or(guess), self.discount * self.level if self.measured else math.inf)
 
     def collapsed(self) -> bool:
         return self.level < COLLAPSE * self.usual
@@ -104,13 +112,15 @@ class Belief:
             return
         age = max(0.0, now - self.sampled_at)
         fallen = self._confirms_collapse(rate, probed=probed)
+        low, high = sorted((self.level, rate))
+        self._dip_seconds = self._dip_seconds + age if high < DIP * self.usual else 0.0
         self._grow_older(age)
         self._weight = self._weight * math.exp(-age / SPREAD_LIFE) + 1
         self._swing += ((rate - self.usual) ** 2 - self._swing) / self._weight
         self._swing = max(self._swing, (LEAST_SPREAD * self.usual) ** 2)
         self._correct(rate, probed=probed)
-        if fallen:
-            self.level = min(self.level, rate)
+        # The pull of the usual rate must not outweigh two samples that agree.
+        self.level = min(max(self.level, low), rate if fallen else high)
         if not probed and self._last_traffic is not None and age < 1.5:
             self._jitter += ((rate - self._last_traffic) ** 2 / 2 - self._jitter) / self._weight
         self._last_traffic = None if probed else rate

@@ -142,7 +142,7 @@ def test_with_no_endpoint_a_rival_is_tried_only_after_a_collapse():
 def test_decisions_do_not_depend_on_how_often_they_are_asked_for():
     def history(calls):
         host, chance = Host({"a": 30, "b": 30}, error=0.1), random.Random(2)
-        for _ in range(40):
+        for _ in range(80):
             host.rates[chance.choice("ab")] = chance.uniform(2, 60)
             host.run(40, loaded=chance.random() < 0.7, calls=calls)
         return host.switches
@@ -293,3 +293,38 @@ def test_the_last_seconds_of_a_failing_link_are_not_held_against_it():
     assert host.run(60) == "b"
     host.usable = ["a", "b"]
     assert host.run(1) == "a"
+
+
+def after_a_collapse(history):
+    host = Host({"a": 15, "b": 40, "c": 6}, error=0.03)
+    host.run(history, loaded=True)
+    host.rates["b"] = 2
+    assert host.run(3, loaded=True) == "a"
+    return host
+
+
+@pytest.mark.parametrize("history", [8, 600])
+def test_probes_that_agree_on_a_collapse_are_believed(history):
+    host = after_a_collapse(history)
+    for _ in range(5):
+        host.run(10, loaded=True)
+        host.sample("b", probed=True)
+        assert host.engine.estimate("b", host.now) == pytest.approx(2e6, rel=0.15)
+
+
+@pytest.mark.parametrize("history", [8, 600])
+@pytest.mark.parametrize("unseen_for", [5, 15, 60])
+def test_a_failover_avoids_a_link_last_seen_collapsed(history, unseen_for):
+    host = after_a_collapse(history)
+    host.endpoint = False
+    host.run(unseen_for, loaded=True)
+    assert host.engine.decide(host.now, ["b", "c"]) == Switch("a", "c", Cause.FAILURE)
+
+
+def test_a_link_that_stays_collapsed_is_seldom_tried_while_probes_are_rationed():
+    host = Host({"a": 40, "b": 6}, error=0.05)
+    host.budget.requests_per_hour = 60
+    host.run(600, loaded=True)
+    host.rates["a"] = 2
+    assert host.run(3600, loaded=True) == "b"
+    assert len(host.switches) <= 5

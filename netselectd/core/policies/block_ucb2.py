@@ -70,7 +70,8 @@ class BlockUcb2(Policy):
         if cause is Cause.START and not beliefs[candidates[0]].measured:
             return candidates[0]  # nothing speaks against the route metrics yet
         guess = UNKNOWN_WORTH * max(belief.expected() for belief in beliefs.values()) or 1.0
-        return max(candidates, key=lambda link: beliefs[link].worth_or(guess))
+        # Traffic has just suffered one failure, so this is no time for a hunch.
+        return max(candidates, key=lambda link: beliefs[link].proven_worth_or(guess))
 
     def _better_rival(self, active: str) -> str | None:
         """The rival, if any, that wins at a scheduled boundary."""

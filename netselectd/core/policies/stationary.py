@@ -48,7 +48,7 @@ class StationaryPolicy(Policy):
             self._counted = self.arms[link]
             return Choice(link, slots * SLOT)
         # With no traffic a visit teaches nothing, so rest on the best link known.
-        if active in candidates and not self.arms[active].samples:
+        if active is not None and active in candidates and not self.arms[active].samples:
             return Choice(active, IDLE_BLOCK)
         best = max(candidates, key=lambda link: (self.mean_reward(link), link == active))
         return Choice(best, IDLE_BLOCK)
