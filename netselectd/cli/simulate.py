@@ -116,16 +116,7 @@ def _tables(comparisons: Sequence[Comparison]) -> list[str]:
         rows = [summary.cells(result) for result in comparison.results]
         tables.append("\n".join([paint(title), *table(summary.HEADER, rows)]))
     if len(comparisons) > 1:
-        rows = [
-            (
-                mean["policy"],
-                f"{mean['score']:.3f}",
-                f"{mean['worst_score']:.3f}",
-                f"{mean['handoffs_per_hour']:.1f}",
-            )
-            for mean in summary.means(comparisons)
-        ]
-        lines = table(("Policy", "Score", "Worst", "Handoffs an hour"), rows)
+        lines = table(summary.MEANS_HEADER, summary.mean_cells(comparisons))
         tables.append("\n".join([f"Means of {len(comparisons)} traces", *lines]))
     return tables
 

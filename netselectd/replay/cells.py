@@ -1,12 +1,18 @@
 """Numbers, times and units, as they are written in a trace's cells."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 
 LARGEST = 1e15  # above any time or rate, and far from overflow when squared
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+"
-_CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
+_CLOCK = re.compile(
+    r"(?:(?P<date>.+?),? +)?(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d\d(?:[.,]\d+)?)"
+    r"\s?(?P<half>[AP]M)?"
+)
+_DATE_FORMS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y")
+_RATE_UNIT = r"([kKmMgG]?)(bit/s|bps|b/s|B/s)\W*$"
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e6, "g": 1e9}
 
 
@@ -45,23 +51,55 @@ def _decimal_mark(cell: str) -> str | None:
 
 def is_time(cell: str) -> bool:
     """Whether the cell is meant as a time, well written or not."""
-    return re.fullmatch(r"[-+]?\d[\d.,:/ TZ+eE-]*(?:[AP]M|UTC)?", cell) is not None
+    form = r"[-+]?\d[\d.,:/ TZ+eE-]*(?:UTC|m?s)?"
+    return bool(re.fullmatch(form, cell) or _CLOCK.fullmatch(cell))
 
 
-def read_time(cell: str, numbers: Numbers, tick: float) -> float:
-    """Seconds, from a count of `tick`s, a clock time or an ISO 8601 timestamp."""
-    if clock := _CLOCK.fullmatch(cell):
-        hours, minutes, seconds = clock.groups("0")
-        return 3600 * int(hours) + 60 * int(minutes) + float(seconds.replace(",", "."))
-    if not re.search(r"[:/]|\d-", cell):
-        return numbers.read(cell) * tick
-    try:
-        moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
-    except ValueError:
-        raise ValueError(
-            f"cannot read the time {cell[:40]!r}; write seconds, or 2025-01-31 18:00:00"
-        ) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+class Times:
+    """Reads a column of counts, clock times or timestamps as seconds."""
+
+    def __init__(self, name: str, cells: Sequence[str], numbers: Numbers) -> None:
+        self._numbers = numbers
+        self._tick = time_unit(name)
+        clocks = filter(None, map(_CLOCK.fullmatch, cells))
+        self._midnights = _midnights({clock["date"] for clock in clocks if clock["date"]})
+
+    def read(self, cell: str) -> float:
+        clock = _CLOCK.fullmatch(cell)
+        if clock and not clock["date"]:
+            return _time_of_day(clock)
+        if clock and clock["date"] in self._midnights:
+            return self._midnights[clock["date"]] + _time_of_day(clock)
+        if not re.search(r"[:/]|\d-", cell):
+            return self._numbers.read(cell) * self._tick
+        try:
+            moment = datetime.fromisoformat(cell.removesuffix(" UTC"))
+        except ValueError:
+            raise ValueError(
+                f"cannot read the time {cell[:40]!r}; write seconds, or 2025-01-31 18:00:00"
+            ) from None
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def _time_of_day(clock: re.Match[str]) -> float:
+    parts = [clock["hours"], clock["minutes"], clock["seconds"].replace(",", ".")]
+    if parts[0] is None:  # two parts are minutes and seconds, except in a time of day
+        parts = [*parts[1:], 0] if clock["date"] or clock["half"] else [0, *parts[1:]]
+    hours, minutes, seconds = map(float, parts)
+    if clock["half"]:
+        hours = hours % 12 + (12 if clock["half"] == "PM" else 0)
+    return 3600 * hours + 60 * minutes + seconds
+
+
+def _midnights(dates: set[str]) -> dict[str, float]:
+    """Only differences matter, so 01/02 is read the way that puts the dates next to each other."""
+    readings = []
+    for form in _DATE_FORMS if dates else ():
+        with suppress(ValueError):
+            readings.append(
+                {day: datetime.strptime(day, form).replace(tzinfo=UTC).timestamp() for day in dates}
+            )
+    return min(readings, key=lambda days: max(days.values()) - min(days.values()), default={})
 
 
 def time_unit(name: str) -> float:
@@ -71,9 +109,13 @@ def time_unit(name: str) -> float:
     return 60.0 if words & {"min", "minute", "minutes"} else 1.0
 
 
+def is_rate_unit(cell: str) -> bool:
+    return re.match(rf"\W*{_RATE_UNIT}", cell) is not None
+
+
 def rate_unit(name: str) -> float:
     """Bit/s in one unit of a column, such as `lte (kbit/s)`. Mbit/s unless the name says."""
-    match = re.search(r"(?<![A-Za-z])([kKmMgG]?)(bit/s|bps|b/s|B/s)\W*$", name)
+    match = re.search(rf"(?<![A-Za-z]){_RATE_UNIT}", name)
     if not match:
         return 1e6
     return _PREFIXES[match[1].lower()] * (8 if match[2] == "B/s" else 1)

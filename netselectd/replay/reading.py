@@ -3,22 +3,24 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from netselectd.errors import UserError
 from netselectd.replay import recording
-from netselectd.replay.cells import Numbers, is_time, rate_unit, read_time, time_unit
+from netselectd.replay.cells import Numbers, Times, is_rate_unit, is_time, rate_unit
 from netselectd.replay.trace import Trace
 from netselectd.units import format_duration, format_size
 
 MAX_BYTES = 20_000_000
 MAX_SECONDS = 7 * 86400
 MAX_LINKS = 16
+MIN_STEP = 0.008  # on average; ten minutes, counted in days, is less
 MAX_GAP = 600.0  # a rate is not assumed to hold for longer
 SEPARATORS = ",;\t| "
+TIME_NAME = re.compile(r"(?i)(unix_)?time(stamp)?([ _]\(?m?s\)?)?|date(time)?|seconds")
 
 
 class Line(NamedTuple):
@@ -54,7 +56,7 @@ def _lines(text: str, separator: str) -> list[Line]:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
             cells.pop()
-        if cells and not cells[0].startswith("#"):
+        if cells and not cells[0].startswith(("#", "```")):
             lines.append(Line(reader.line_num, cells))
     return lines
 
@@ -71,12 +73,13 @@ def _first_data(lines: Sequence[Line]) -> int | None:
 def _table(text: str) -> tuple[Line, list[Line]]:
     """The header and the rows under it. Whatever stands above the header is a title."""
 
-    def fit(separator: str) -> tuple[bool, bool]:
+    def fit(separator: str) -> tuple[bool, ...]:
         lines = _lines(text[:20_000], separator)
         start = _first_data(lines)
         if start is None:
-            return False, False
-        return True, len(lines[start - 1].cells) == len(lines[start].cells)
+            return (False,)
+        # Spaces also stand inside names and timestamps, so they are the last resort.
+        return True, separator != " ", len(lines[start - 1].cells) == len(lines[start].cells)
 
     lines = _lines(text, max(SEPARATORS, key=fit))
     start = _first_data(lines)
@@ -89,43 +92,68 @@ def _table(text: str) -> tuple[Line, list[Line]]:
 def _check_links(links: Sequence[str], header: Line) -> None:
     if len(links) > MAX_LINKS:
         raise ValueError(f"line {header.number}: more than {MAX_LINKS} links")
+    if all(map(is_rate_unit, links)):
+        raise ValueError(f"line {header.number}: put units in the names, as in wifi (Mbit/s)")
     if not all(links) or len(set(links)) < len(links):
         raise ValueError(f"line {header.number}: each link needs a name of its own")
 
 
-def _check_width(line: Line, header: Line) -> None:
-    if len(line.cells) != len(header.cells):
+def _check_width(line: Line, header: Line, least: int) -> None:
+    if not least <= len(line.cells) <= len(header.cells):
         raise ValueError(
             f"line {line.number}: {len(line.cells)} values under {len(header.cells)} names; "
             "write 0 for a link that is down, and use semicolons with decimal commas"
         )
 
 
+def _time_column(header: Line) -> int:
+    named = [column for column, name in enumerate(header.cells) if TIME_NAME.fullmatch(name)]
+    if len(named) > 1 or not header.cells[0]:
+        raise ValueError(f"line {header.number}: keep one column of times, and no row numbers")
+    return named[0] if named else 0
+
+
+def _holds_notes(column: int, body: Sequence[Line]) -> bool:
+    cells = [line.cells[column] for line in body if column < len(line.cells)]
+    return any(cells) and not any(re.search(r"(?i)\d|^(nan|inf|n/?a)$", cell) for cell in cells)
+
+
 def _columns(header: Line, body: Sequence[Line]) -> tuple[tuple[str, ...], list[Sample]]:
-    """The usual form: a column of times, then a column for each link."""
-    time_name, *links = header.cells
+    """The usual form: a column of times, and a column for each link."""
+    names, clock = header.cells, _time_column(header)
+    columns = [n for n in range(len(names)) if n != clock and not _holds_notes(n, body)]
+    links = tuple(names[column] for column in columns)
+    if not links:
+        raise ValueError(f"line {header.number}: no column holds rates")
     _check_links(links, header)
-    if not time_name or any(re.fullmatch(r"(?i)time(stamp|_s)?|date", link) for link in links):
-        raise ValueError(f"line {header.number}: the time must be the first column, and only that")
-    numbers = Numbers(cell for line in body for cell in line.cells)
-    tick, units = time_unit(time_name), [rate_unit(link) for link in links]
-    samples: list[Sample] = []
     for line in body:
-        _check_width(line, header)
+        _check_width(line, header, least=1 + max(clock, *columns))
+    numbers = Numbers(cell for line in body for cell in line.cells)
+    times = Times(names[clock], [line.cells[clock] for line in body], numbers)
+    units = {column: rate_unit(names[column]) for column in columns}
+    samples: list[Sample] = []
+    for number, cells in body:
         try:
-            time = read_time(line.cells[0], numbers, tick)
+            time = times.read(cells[clock])
             if samples:
-                _check_step(time - samples[-1][0], line.cells[0])
-            cells = zip(line.cells[1:], units, strict=True)
-            samples.append((time, [numbers.read(cell) * unit for cell, unit in cells]))
+                _check_step(time - samples[-1][0], cells[clock])
+            samples.append((time, [numbers.read(cells[n]) * unit for n, unit in units.items()]))
         except ValueError as error:
-            raise ValueError(f"line {line.number}: {error}") from error
-    return tuple(links), samples
+            raise ValueError(f"line {number}: {error}") from error
+    if len(samples) > 1 and samples[-1][0] - samples[0][0] < MIN_STEP * (len(samples) - 1):
+        raise ValueError(
+            f"line {body[1].number}: the rows are under {MIN_STEP} s apart; if the times count "
+            "days, as a spreadsheet's do, format them like 2025-01-31 18:00:00"
+        )
+    return links, samples
 
 
 def _check_step(step: float, written: str) -> None:
     if step <= 0:
-        raise ValueError(f"the time {written!r} is not later than the one above; sort the rows")
+        raise ValueError(
+            f"the time {written!r} is not later than the one above; sort the rows, or write "
+            "the date and the seconds in full"
+        )
     if step > MAX_GAP:
         raise ValueError(
             f"{written!r} is {format_duration(step)} after the row above; split the file there, "
@@ -133,9 +161,9 @@ def _check_step(step: float, written: str) -> None:
         )
 
 
-def _recorded(header: Line, body: Iterable[Line]) -> tuple[tuple[str, ...], list[Sample]]:
+def _recorded(header: Line, body: Sequence[Line]) -> tuple[tuple[str, ...], list[Sample]]:
     """The daemon's form: a row for each link and moment."""
-    numbers = Numbers([])
+    numbers = Numbers(line.cells[-1] for line in body)
     moments: list[tuple[float, dict[str, float]]] = []
     clock, last = 0.0, None
     for line in body:

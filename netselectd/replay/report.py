@@ -1,14 +1,14 @@
 """One self-contained HTML page: the links' rates, the chosen link, regret and handoffs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from itertools import accumulate, groupby, pairwise
 from statistics import fmean, mode
 
 from netselectd.export.text import printable
 from netselectd.replay.scoring import Comparison, delivered
-from netselectd.replay.summary import HEADER, cells
+from netselectd.replay.summary import HEADER, MEANS_HEADER, cells, mean_cells
 from netselectd.units import format_duration, format_rate
 
 WIDTH, LEFT, RIGHT = 1000, 110, 975
@@ -21,10 +21,12 @@ STYLE = """
 :root { color-scheme: light dark; font: 15px/1.45 system-ui, sans-serif }
 body { max-width: 1000px; margin: 2em auto; padding: 0 1em; overflow-wrap: anywhere }
 h2 { margin-top: 2em; border-bottom: 1px solid #8886 } h3 { margin: 1.2em 0 .2em; font-size: 1em }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .15em 1.4em .15em 0; text-align: right } tr > :first-child { text-align: left }
+table { display: block; overflow-x: auto; border-spacing: 0; font-variant-numeric: tabular-nums }
+th, td { padding: .15em .7em; white-space: nowrap; text-align: right }
+tr > :first-child { padding-left: 0; text-align: left }
 svg { width: 100%; display: block } text { fill: currentColor; font-size: 12px }
 line { stroke: #8884 } polyline { fill: none; stroke-width: 1.5; stroke-linejoin: round }
+tr:nth-child(2) { font-weight: 600 } th { font-weight: 400; border-bottom: 1px solid #8886 }
 p { margin: .2em 0 } i { display: inline-block; width: .8em; height: .8em; margin-right: .35em }
 span { margin-right: 1.2em }
 """
@@ -37,8 +39,20 @@ def render(comparisons: Sequence[Comparison]) -> str:
         f"<style>{STYLE}</style><h1>netselectd replay</h1>"
         "<p>The score is what a policy delivered, over what the oracle delivers: the best "
         "schedule in hindsight. Every handoff costs a second of traffic.</p>"
-        f"{''.join(map(_section, comparisons))}</html>\n"
+        f"{_overview(comparisons)}{''.join(map(_section, comparisons))}</html>\n"
     )
+
+
+def _overview(comparisons: Sequence[Comparison]) -> str:
+    if len(comparisons) == 1:
+        return ""
+    table = _table(MEANS_HEADER, mean_cells(comparisons))
+    return f"<h2>Means of {len(comparisons)} traces</h2>{table}"
+
+
+def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    body = "".join(f"<tr><td>{'<td>'.join(row)}" for row in rows)
+    return f"<table><tr><th>{'<th>'.join(header)}{body}</table>"
 
 
 def _text(text: str) -> str:
@@ -59,14 +73,14 @@ def _section(comparison: Comparison) -> str:
         moves = (float(source != target) for source, target in pairwise(run.schedule))
         handoffs.append(list(accumulate(moves, initial=0.0)))
     rates = list(zip(*trace.rows, strict=True))
-    rows = [f"<th>{'<th>'.join(HEADER)}"]
-    rows += [f"<td>{'<td>'.join(cells(result))}" for result in comparison.results]
     return (
         f"<h2>{_text(trace.name)}, {format_duration(seconds)}</h2>"
-        f"<table><tr>{'<tr>'.join(rows)}</table>"
+        + _table(HEADER, map(cells, comparison.results))
         + _chart("Rates, and the link chosen", trace.links, rates, LINK_COLOURS, format_rate)
         + _choices(comparison)
-        + _chart("Cumulative regret", names, regrets, RUN_COLOURS, "{:g}%".format)
+        + _chart(
+            "Cumulative regret, of the oracle's total", names, regrets, RUN_COLOURS, "{:g}%".format
+        )
         + _chart("Handoffs", names, handoffs, RUN_COLOURS, "{:g}".format)
     )
 

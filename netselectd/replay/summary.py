@@ -13,6 +13,7 @@ from netselectd.replay.trace import Trace
 from netselectd.units import format_rate
 
 HEADER = ("Policy", "Score", "Mean rate", "Handoffs", "An hour", "Probes")
+MEANS_HEADER = ("Policy", "Score", "Worst", "Handoffs an hour")
 
 
 def cells(result: Result) -> tuple[str, ...]:
@@ -36,6 +37,18 @@ def means(comparisons: Sequence[Comparison]) -> list[dict[str, Any]]:
             "handoffs_per_hour": fmean(result.handoffs_per_hour for result in results),
         }
         for results in zip(*(comparison.results for comparison in comparisons), strict=True)
+    ]
+
+
+def mean_cells(comparisons: Sequence[Comparison]) -> list[tuple[str, ...]]:
+    return [
+        (
+            mean["policy"],
+            f"{mean['score']:.3f}",
+            f"{mean['worst_score']:.3f}",
+            f"{mean['handoffs_per_hour']:.1f}",
+        )
+        for mean in means(comparisons)
     ]
 
 

@@ -29,12 +29,30 @@ def read(tmp_path):
         "2025-02-01T01:00:01+01:00,0,1200.25\n",
         "t|a|b\n9:59:59|1.5|20\n10:00:00|1.5|20\n10:00:01|0|1200.25\n",
         "time_ms,a,b\n1700000000000,1.5,20\n1700000001000,1.5,20\n1700000002000,0,1200.25\n",
+        "a,b,time_s\n1.5,20,0\n1.5,20,1\n0,1200.25,2\n",
+        "```csv\nt,a,b,note\n0,1.5,20\n1,1.5,20,in a tunnel\n2,0,1200.25,\n```\n",
+        *(
+            f"time,a,b\n{eve} 23:59:58,1.5,20\n{eve} 23:59:59,1.5,20\n{day} 0:00:00,0,1200.25\n"
+            for eve, day in (
+                ("01/02/2025", "02/02/2025"),
+                ("1/2/2025", "1/3/2025"),
+                ("31.01.2025", "01.02.2025"),
+                ("2025/01/31", "2025/02/01"),
+                ("31 Jan 2025", "1 Feb 2025"),
+            )
+        ),
+        "t,a,b\n11:59:59 AM,1.5,20\n12:00:00 PM,1.5,20\n12:00:01 PM,0,1200.25\n",
+        "unix_time;link;mbit_per_s\n5;a;1,5\n5;b;20\n6;a;1,5\n6;b;20\n7;b;1200,25\n",
         "t,a,b\n0,1,10\n0.5,2,30\n1,1.5,20\n2,0,1200.25\n2.5,0,1200.25\n",
     ],
 )
 def test_the_same_trace_however_it_was_saved(read, text):
     trace = read(text)
     assert (trace.links, trace.rows) == (("a", "b"), ROWS)
+
+
+def test_a_timestamp_with_no_seconds_counts_minutes(read):
+    assert len(read("t,a\n31.01.2025 10:00,1\n31.01.2025 10:01,2\n").rows) == 120
 
 
 def test_a_unit_in_a_name_is_heeded(read):
@@ -56,7 +74,13 @@ def test_a_unit_in_a_name_is_heeded(read):
         ("t;a;b\n0;1,5;2\n1;1.5;2\n", "line 3: '1.5' is not a number"),
         ("t,a,b\n1,1,2\n1,1,2\n", "line 3: the time '1' is not later"),
         ("t,a,b\n0,1,2\n1000,1,2\n", "line 3: .* time_ms"),
-        ("t,a,b\n01/02/2025 10:00,1,2\n", "line 2: cannot read the time"),
+        ("t,a,b\n13/13/2025 10:00,1,2\n", "line 2: cannot read the time"),
+        ("t,a\n45688.75,1\n45688.7500115741,2\n", "line 3: .* count days"),
+        ("t,a,b\ns,Mbit/s,kbit/s\n0,1,2\n", "line 2: put units in the names"),
+        ("t,a,b\n0 s,1,2\n", "line 2: '0 s' is not a number"),
+        ("date,time,a\n2025-01-31,10:00:00,1\n", "line 1: keep one column of times"),
+        (",time_s,a\n0,0,1\n", "line 1: .* no row numbers"),
+        ("t,a,b\n0,1,NaN\n", "line 2: 'NaN' is not a number"),
         ("t,a\n" + "".join(f"{500 * n},1\n" for n in range(2000)), "spans more than 7 d"),
     ],
     ids=lambda value: value[:30],
