@@ -19,9 +19,17 @@ class Firewall:
         self._nft = nft
         self._written: dict[str, Table] = {}
         self._refused: dict[str, Table] = {}
+        self._firewalld: bool | None = None
 
     def distrust_pins(self) -> None:
         self._written.pop(PIN_TABLE, None)
+        self._firewalld = None
+
+    def beside_firewalld(self) -> bool:
+        if self._firewalld is None:
+            with suppress(NftError):
+                self._firewalld = "table inet firewalld\n" in self._nft.run("list tables")
+        return bool(self._firewalld)
 
     def resolvers_in_use(self, family: Family) -> list[str]:
         """Where this host has lately sent queries through an uplink."""

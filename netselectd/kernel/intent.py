@@ -18,6 +18,7 @@ class Intent:
     # Former uplinks, with those of their addresses that may still carry connections.
     departed: Sequence[Link]
     tunnelled: Collection[Family]  # where a device that is no uplink has claimed the traffic
+    beside_firewalld: bool
 
     @cached_property
     def chosen(self) -> Mapping[Family, Link]:
@@ -28,6 +29,12 @@ class Intent:
             if self.plan.routes.get(family) == link.uplink.name
             and not self.survey.has_rival_gateway(family)
         }
+
+    @property
+    def filtered(self) -> list[Link]:
+        """The links whose IPv6 must pass firewalld's reverse-path filter."""
+        links = self.survey.links if self.beside_firewalld else ()
+        return [link for link in links if Family.IPV6 in link.routes]
 
     def flows(self, link: Link, family: Family) -> Flows:
         planned = self.plan.flows.get((link.uplink.name, family), Flows.KEEP)

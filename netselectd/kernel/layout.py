@@ -119,9 +119,8 @@ def entry_rules(
     for ip in sorted(detours):
         if family_of(ip) == family:
             yield Rule(family, Priority.ENTRY, SELECTOR, destination=_host(ip))
-    for link in intent.survey.links:
-        if family == Family.IPV6 and family in link.routes:
-            yield Rule(family, Priority.ENTRY, SELECTOR + link.slot, mark=reply_mark(link.slot))
+    for link in intent.filtered if family == Family.IPV6 else ():
+        yield Rule(family, Priority.ENTRY, SELECTOR + link.slot, mark=reply_mark(link.slot))
     yield Rule(family, Priority.ENTRY, goto=Priority.GUARD)
 
 

@@ -63,8 +63,7 @@ def _vouch_for_replies(intent: Intent) -> Iterator[Line]:
     By itself the filter misjudges a NAT client's flow on a standby link. On kernels whose `fib`
     expression ignores `suppress_ifgroup`, it misjudges all but the main table's favourite link.
     """
-    links = [link for link in intent.survey.links if Family.IPV6 in link.routes]
-    if links:
+    if links := intent.filtered:
         by_link = any_of(f"{link.index} : {reply_mark(link.slot):#x}" for link in links)
         replies = "meta nfproto ipv6 ct direction reply meta mark 0"
         yield "vouch", f"{replies} meta mark set iif map {by_link}"

@@ -68,7 +68,8 @@ class Steering:
         """Returns when it must be called again, even if nothing changes."""
         now = time.monotonic()
         self._writer.failed = False
-        intent = Intent(survey, plan, self._departures.former_links(survey, now), tunnelled)
+        departed = self._departures.former_links(survey, now)
+        intent = Intent(survey, plan, departed, tunnelled, self.firewall.beside_firewalld())
         await self._steer(intent, uplinks)
         self._end_flows(intent)
         if vanished := self._departures.vanished_addresses(survey, now):

@@ -21,6 +21,7 @@ BUFFER_BYTES = 1 << 20
 EVENTS_PER_TURN = 100
 WIDE_PREFIX = 8  # a route this short can be a VPN's claim to all traffic
 LOCAL_TABLE = 255
+NFT_NEWTABLE, NFT_DELTABLE = 0xA00, 0xA02
 
 
 class Watch:
@@ -143,6 +144,8 @@ class Watch:
     def _touches_pins(self, event: Message | None) -> bool:
         if event is None:
             return True
+        if event.type in (NFT_NEWTABLE, NFT_DELTABLE) and b"firewalld\0" in event.body:
+            return True  # some of the rules are there only for its sake
         if f"{GUARD_TABLE}\0".encode() in event.body:
             self._own_nft_port = event.sender  # nobody else can touch that table
         return event.sender != self._own_nft_port and f"{PIN_TABLE}\0".encode() in event.body

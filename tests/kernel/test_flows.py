@@ -84,7 +84,7 @@ def test_end_spares_a_link_with_the_same_address(make_lab, drive):
 
 def test_a_firewalls_reverse_path_filter_lets_standby_links_work(lab, drive):
     lab.client.nft("""
-        table inet firewall { chain rpfilter {
+        table inet firewalld { chain rpfilter {
             type filter hook prerouting priority 10
             icmpv6 type { nd-router-advert, nd-neighbor-solicit } accept
             meta nfproto ipv6 fib saddr . mark . iif oif missing drop

@@ -1,15 +1,15 @@
 """Other programs' filters on the same host."""
 
 from netselectd.core.links import Family
+from netselectd.lab import wait_for
 from netselectd.lab.addresses import IPV4, LAN_HOST
 from tests.daemon.support import PRIORITY, settle, uses
 from tests.rig.flows import dial, links_of, listen, open_flows, talks
 from tests.situations.support import TWO, pin
 
 
-def switch_and_fail_over(lab):
+def switch_and_fail_over(lab, daemon):
     """Standby checks pass, old flows outlive a switch, and a failover works."""
-    daemon = lab.start_daemon(PRIORITY)
     settle(lab, daemon, "a")
     flows = {}
     for name in "ab":
@@ -20,27 +20,28 @@ def switch_and_fail_over(lab):
     lab.blackhole("b")
     for family in Family:
         uses(lab, "a", family=family, origin=lab.lan)
-    return daemon
 
 
 def test_a_strict_rp_filter_is_loosened_aloud_and_put_back(make_lab):
     lab = make_lab(TWO, lan=True)
     lab.client.sysctl({"ipv4/conf/all/rp_filter": 1})
     before = lab.host_state()
-    daemon = switch_and_fail_over(lab)
+    daemon = lab.start_daemon(PRIORITY)
+    switch_and_fail_over(lab, daemon)
     assert "b: rp_filter goes from strict to loose" in daemon.log()
     daemon.stop()
     assert lab.host_state() == before
 
 
-def test_firewallds_ipv6_filter_passes_both_links_and_is_reported(make_lab):
-    lab = make_lab(TWO, lan=True)
+def test_firewallds_ipv6_filter_passes_both_links_and_is_reported(start):
+    lab, daemon = start(TWO, lan=True)
     lab.client.nft("""table inet firewalld { chain filter_PREROUTING {
         type filter hook prerouting priority filter + 10
         icmpv6 type { nd-router-advert, nd-neighbor-solicit } accept
         meta nfproto ipv6 fib saddr . mark . iif oif missing drop
     }; }""")
-    daemon = switch_and_fail_over(lab)
+    wait_for(lambda: "vouch" in lab.client.run("nft list chains"))
+    switch_and_fail_over(lab, daemon)
     assert "inet firewalld has a strict reverse-path filter" in daemon.cli("doctor").stdout
 
 

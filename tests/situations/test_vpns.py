@@ -7,10 +7,11 @@ import pytest
 
 from netselectd.core.links import Family
 from netselectd.lab import wait_for
-from netselectd.lab.addresses import ECHO_PORT, IPV4, SECOND_SERVER
+from netselectd.lab.addresses import ECHO_PORT, IPV4, SECOND_SERVER, SERVER
 from netselectd.lab.traffic import connect
 from tests.daemon.support import PRIORITY, QUICK, becomes, holds, settle, uses
 from tests.rig.flows import TCP, UDP
+from tests.rig.lookups import resolves
 from tests.rig.vpns import (
     INSIDE,
     TAILSCALE_MARK,
@@ -26,6 +27,7 @@ from tests.rig.vpns import (
 from tests.situations.support import B_FIRST, B_METERED, TWO, Tally, pin, record_hook, uplinks
 
 CLEARTEXT = f"meta l4proto {{ tcp, udp }} th dport {ECHO_PORT}"
+QUERY_FOR_THE_SERVER = f"udp dport 53 @th,168,48 0x{b'server'.hex()}"
 
 
 class User:
@@ -88,6 +90,19 @@ def test_the_tally_sees_flows_that_have_no_vpn(make_lab):
         user, leaks = User(lab, stack), Tally(lab, "ab", CLEARTEXT)
         user.send_on_old_and_new_sockets()
         assert leaks.packets() >= 16
+    queries = Tally(lab, "ab", QUERY_FOR_THE_SERVER)
+    assert resolves(lab.client, SERVER[IPV4]) and queries.packets()
+
+
+def test_a_kill_switch_that_only_deletes_the_default_routes_holds(start):
+    lab, daemon = start(TWO, lan=True)
+    with ExitStack() as stack:
+        user = User(lab, stack)
+        bring_up(lab, ["route del default", "route del default"])
+        wait_for(lambda: daemon.status()["paths"] == {})
+        leaks = Tally(lab, "ab", CLEARTEXT)
+        user.send_on_old_and_new_sockets()
+        assert leaks.packets() == 0
 
 
 @pytest.mark.parametrize(
@@ -102,12 +117,14 @@ def test_the_tally_sees_flows_that_have_no_vpn(make_lab):
 def test_a_real_tunnel_follows_a_failover_with_its_connections(start, start_vpn, fault):
     lab, daemon = start(TWO)
     start_vpn(lab)
-    leaks = Tally(lab, "b", CLEARTEXT)
+    leaks = [Tally(lab, "b", match) for match in (CLEARTEXT, QUERY_FOR_THE_SERVER)]
     flow = lab.flow()
+    assert resolves(lab.client, SERVER[IPV4])
     getattr(lab, fault)("a")
     becomes(daemon, "b", "active")
     assert flow.answered(30) and flow.seen_as == INSIDE[IPV4]
-    assert leaks.packets() == 0
+    assert resolves(lab.client, SERVER[IPV4])
+    assert [tally.packets() for tally in leaks] == [0, 0]
 
 
 def test_an_idle_wireguard_tunnel_comes_back_from_the_metered_link(start):
