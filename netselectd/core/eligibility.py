@@ -22,12 +22,23 @@ def may_be_pinned(link: Link, now: float, *, in_use: bool) -> bool:
     return link.portal.captive or (not link.primary.failing and (in_use or not link.held_down(now)))
 
 
+def _free_and_due_to_answer(link: Link) -> bool:
+    """A metered link must not win just because its round trip is the shorter."""
+    health = link.primary
+    return not link.metered and link.carries and health.in_doubt and not health.about_to_fail
+
+
 def eligible(links: Sequence[Link], active: Link | None, now: float) -> list[Link]:
     """The best class of links that has a member, in the order given."""
     links = [link for link in links if link.uplink.carrier and not link.stopped]
     if active in links and active and active.primary.failing:
         # The fault may be common to all. Move only to a link that has answered since.
-        links = [link for link in links if link is active or not link.primary.in_doubt]
+        awaited = any(_free_and_due_to_answer(link) for link in links)
+        links = [
+            link
+            for link in links
+            if link is active or not (link.primary.in_doubt or (link.metered and awaited))
+        ]
 
     def is_open(link: Link) -> bool:
         return not link.portal.captive and not link.over_cap

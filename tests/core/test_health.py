@@ -32,6 +32,14 @@ def test_a_dead_link_in_use_is_left_within_a_second(rtt, limit, seed):
     assert world.time_to("b") < limit
 
 
+@pytest.mark.parametrize(("rtt", "free_link_dies_too"), [(0.4, False), (0.19, True)])
+def test_a_metered_link_waits_for_a_distant_free_one_to_answer(rtt, free_link_dies_too):
+    world, a, b, _ = settled(Net("a"), Net("b", rtt=rtt), Net("m", kind=Kind.CELLULAR))
+    a.dead, b.dead = BOTH, BOTH if free_link_dies_too else set()
+    assert world.time_to("m" if free_link_dies_too else "b") < 1
+    assert [handoff.source for handoff in world.handoffs if handoff.source] == ["a"]
+
+
 def test_late_answers_from_one_outage_do_not_slow_the_next_failover():
     world, a, _ = settled()
     a.rtt = 2.5
