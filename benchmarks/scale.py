@@ -9,7 +9,6 @@ import time
 from benchmarks.failover import CASES
 from benchmarks.steering import milliseconds, switch_times
 from benchmarks.usage import CpuMeter, resident_mib, start_as_service
-from netselectd.export.client import request
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import SECOND_SERVER
 from netselectd.lab.daemon import Daemon
@@ -49,23 +48,24 @@ def tracked_flows(lab: Lab) -> int:
     return int(lab.client.run("cat /proc/sys/net/netfilter/nf_conntrack_count"))
 
 
-def return_to_a(lab: Lab, daemon: Daemon) -> None:
-    def is_back() -> bool:
-        request(daemon.runtime_dir, "use", link="a")  # which cuts the hold-down short
-        return lab.link_in_use() == lab.link_in_use(IPV6) == "a"
-
+def start_afresh(lab: Lab) -> tuple[Daemon, float]:
+    """With all links well, and a daemon that holds no earlier failure against them."""
+    if lab.daemons:
+        lab.daemons[-1].stop()
     lab.restore("a")
     lab.plug_cable("a")
-    wait_for(is_back)
-    request(daemon.runtime_dir, "auto")
+    daemon, start_up = start_as_service(lab)
+    wait_for(lambda: daemon.link("a").get("throughput_bps"))
+    wait_for(lambda: lab.link_in_use() == lab.link_in_use(IPV6) == "a")
+    return daemon, start_up
 
 
-def time_failovers(lab: Lab, daemon: Daemon, runs: int) -> None:
+def time_failovers(lab: Lab, runs: int) -> None:
     print("| Seconds | Median | Worst | Target |\n|---|---|---|---|")
     for name, case in CASES.items():
         times = []
         for _ in range(runs):
-            return_to_a(lab, daemon)
+            start_afresh(lab)
             times.append(case(lab))
         figures = f"{statistics.median(times):.3f} | {max(times):.3f} | {TARGETS.get(name, 1)}"
         print(f"| {name[0].upper()}{name[1:]} | {figures} |")
@@ -73,7 +73,6 @@ def time_failovers(lab: Lab, daemon: Daemon, runs: int) -> None:
 
 def time_purge(lab: Lab, daemon: Daemon) -> tuple[float, float]:
     """How long the flows take to end once their link is down, and the daemon's slowest answer."""
-    return_to_a(lab, daemon)
     assert tracked_flows(lab) >= FLOWS, "the flows should have outlived the short failures"
     lab.blackhole("a")
     wait_for(lambda: tracked_flows(lab) < FLOWS, 60)
@@ -92,20 +91,19 @@ def main() -> None:
     compileall.compile_dir("netselectd", quiet=1)
     with Lab(WIRES, lan=True) as lab:
         crowd(lab)
-        daemon, start_up = start_as_service(lab)
-        wait_for(lambda: daemon.link("a").get("throughput_bps"))
+        time_failovers(lab, options.runs)
+        daemon, start_up = start_afresh(lab)
         cpu = CpuMeter(daemon)
-        time_failovers(lab, daemon, options.runs)
+        time.sleep(10)
         cpu_share = cpu.share()
-        return_to_a(lab, daemon)
-        switches = switch_times(lab, daemon, 100 * options.runs)
+        switches = switch_times(lab, daemon, 500)
         purge, slowest_answer = time_purge(lab, daemon)
         print(f"""
 | On that router | |
 |---|---|
 | From start to ready | {start_up:.2f} s |
 | From `use` to both families' routes, median / 99th percentile | {milliseconds(switches)} |
-| CPU through the failures above | {cpu_share:.1%} |
+| CPU while the veths are replaced without a pause | {cpu_share:.1%} |
 | Ending the {FLOWS:,} flows of a link that is down | {purge:.1f} s |
 | Slowest `status` meanwhile | {1000 * slowest_answer:.0f} ms |
 | Resident memory at the end | {resident_mib(daemon):.1f} MiB |""")
