@@ -15,6 +15,7 @@ from netselectd.config_file import load_config
 from netselectd.control_loop import ControlLoop, clock
 from netselectd.core.snapshot import Notice
 from netselectd.errors import UserError
+from netselectd.handover import leave_pin, take_pin
 from netselectd.host.systemd import Notifier
 from netselectd.kernel.cleanup import cleanup
 from netselectd.kernel.lock import lock
@@ -72,6 +73,7 @@ class Daemon:
         self._loop = ControlLoop(config, self._state, uplinks, dry_run=dry_run)
         self._loop.on_notice, self._loop.on_reading = self._announce, self._record
         self._loop.selector.sampling.budget.balance = self._state.probe_balance or 0.0
+        self._loop.selector.pin = None if dry_run else take_pin(config.runtime_dir)
         self._observers = Observers(self._loop, dry_run=dry_run)
 
     async def serve(self, signals: asyncio.Queue[signal.Signals]) -> None:
@@ -91,10 +93,16 @@ class Daemon:
                 tasks.append(group.create_task(self._do_chores()))
                 while (received := await signals.get()) == RELOAD:
                     await self._reload()
-                self.must_restore &= received != HAND_OVER
+                if received == HAND_OVER:
+                    self._hand_over()
                 self._notifier.stopping()
                 for task in tasks:
                     task.cancel()
+
+    def _hand_over(self) -> None:
+        self.must_restore = False
+        if (pin := self._loop.selector.pin) and not self._dry_run:
+            leave_pin(self._config.runtime_dir, pin)
 
     async def _wind_up(self) -> None:
         if self._recorder:

@@ -7,6 +7,7 @@ import click
 
 from netselectd.cli.options import config_option, runtime_dir
 from netselectd.errors import UserError
+from netselectd.handover import take_pin
 from netselectd.host.surroundings import restore_dns
 from netselectd.kernel.cleanup import cleanup
 from netselectd.kernel.lock import lock
@@ -27,5 +28,6 @@ def command(config_path: Path | None) -> None:
 
 
 async def _restore(directory: Path) -> None:
+    take_pin(directory)
     await cleanup(directory)
     await restore_dns(directory)

@@ -151,3 +151,16 @@ def test_a_terminal_that_inherited_the_journals_variable_gets_ordinary_lines(mak
     daemon = make_lab([Wire("a")]).start_daemon(env={"JOURNAL_STREAM": "8:1234"})
     wait_for(lambda: "found uplink" in daemon.log())
     assert "<6>" not in daemon.log()
+
+
+def test_a_pin_lasts_through_a_restart_but_not_through_a_stop(steered):
+    lab, daemon, _before = steered
+    daemon.cli("use", "a")
+    daemon.process.send_signal(signal.SIGUSR2)
+    daemon.process.wait(30)
+
+    second = lab.start_daemon(B_FIRST)
+    becomes(second, "a", "pinned")
+    assert handoffs(second) == []
+    second.stop()
+    assert lab.start_daemon(B_FIRST).status()["pinned"] is None
