@@ -11,6 +11,7 @@ from netselectd.config_file import load_config
 from netselectd.core.actions import Method
 from netselectd.core.links import Reason, Uplink
 from netselectd.doctor import host
+from netselectd.doctor.exporters import exporter_findings
 from netselectd.doctor.finding import Finding, note, problem, warning
 from netselectd.doctor.links import link_findings, try_link
 from netselectd.doctor.tables import table_findings
@@ -54,6 +55,7 @@ async def examine(config_path: Path | None) -> Examination:
     if firewall:
         findings += host.firewall_findings(uplinks, routing, firewall)
     findings += table_findings(config, uplinks)
+    findings += exporter_findings(config, daemon_runs=status is not None)
 
     rows = status["links"] if status else []
     capped = [row["name"] for row in rows if row["reason"] == Reason.OVER_CAP]

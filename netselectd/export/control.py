@@ -34,14 +34,18 @@ async def serve_control(
             yield
 
 
+def group_id(settings: ControlSettings) -> int | None:
+    try:
+        return grp.getgrnam(settings.group).gr_gid if settings.group else None
+    except (KeyError, ValueError):
+        raise UserError(f"control.group: there is no group {settings.group!r}") from None
+
+
 class _Control:
     def __init__(self, settings: ControlSettings, source: Source) -> None:
         self._source = source
         self._group = settings.group
-        try:
-            self._gid = grp.getgrnam(settings.group).gr_gid if settings.group else None
-        except (KeyError, ValueError):
-            raise UserError(f"control.group: there is no group {settings.group!r}") from None
+        self._gid = group_id(settings)
 
     async def handle(self, client: Client) -> None:
         line = b""

@@ -29,15 +29,19 @@ _DYING_SECONDS = 1
 async def run_hooks(
     settings: HookSettings, source: Source
 ) -> AsyncIterator[Callable[[Notice], None]]:
+    require_programs(settings)
+    hooks = _Hooks(settings, source)
+    async with in_background(hooks.work()):
+        yield hooks.announce
+
+
+def require_programs(settings: HookSettings) -> None:
     for key in (f"on_{event}" for event in EVENTS.values()):
         program = getattr(settings, key)
         if program and not shutil.which(program[0]):
             raise UserError(f"hooks.{key}: {program[0]!r} is not a program that we may run")
         if program and not shutil.which("setpriv"):
             raise UserError(f"hooks.{key}: hooks need `setpriv`; install util-linux")
-    hooks = _Hooks(settings, source)
-    async with in_background(hooks.work()):
-        yield hooks.announce
 
 
 class _Hooks:

@@ -39,11 +39,7 @@ async def publish_mqtt(
     if settings.host is None:
         yield lambda notice: None
         return
-    from netselectd.export.mqtt_broker import Broker  # with aiomqtt, which is heavy
-
-    prefix = settings.topic or f"netselectd/{socket.gethostname()}"
-    broker = Broker(settings, settings.host, identifier(prefix), f"{prefix}/availability")
-    publisher = _Publisher(settings, source, broker, prefix)
+    publisher = _Publisher(settings, source)
     async with in_background(publisher.run()) as running:
         try:
             yield publisher.announce
@@ -52,12 +48,25 @@ async def publish_mqtt(
             await asyncio.wait([running], timeout=_FAREWELL_SECONDS)
 
 
+def make_broker(settings: MqttSettings) -> "Broker":
+    """Reads the password and the certificates. It does not connect yet."""
+    from netselectd.export.mqtt_broker import Broker  # with aiomqtt, which is heavy
+
+    assert settings.host
+    prefix = _prefix(settings)
+    return Broker(settings, settings.host, identifier(prefix), f"{prefix}/availability")
+
+
+def _prefix(settings: MqttSettings) -> str:
+    return settings.topic or f"netselectd/{socket.gethostname()}"
+
+
 class _Publisher:
-    def __init__(self, settings: MqttSettings, source: Source, broker: "Broker", prefix: str):
+    def __init__(self, settings: MqttSettings, source: Source) -> None:
         self._settings = settings
         self._source = source
-        self._broker = broker
-        self._prefix = prefix
+        self._broker = make_broker(settings)
+        self._prefix = _prefix(settings)
         self._outbox: Outbox[tuple[str, dict[str, Any]]] = Outbox("the MQTT broker")
         self._news = asyncio.Event()
         self._retry_now = asyncio.Event()

@@ -34,6 +34,14 @@ async def serve_metrics(settings: MetricsSettings, source: Source) -> AsyncItera
     if not settings.listen:
         yield
         return
+    with open_port(settings) as listener:
+        local_only = parse_listen(settings.listen)[0].is_loopback
+        handle = partial(_handle, source=source, local_only=local_only)
+        async with serve(listener, handle, identify=lambda peer: peer.getpeername()[0]):
+            yield
+
+
+def open_port(settings: MetricsSettings) -> socket.socket:
     address, port = parse_listen(settings.listen)
     with ExitStack() as undo:
         try:
@@ -47,9 +55,8 @@ async def serve_metrics(settings: MetricsSettings, source: Source) -> AsyncItera
         except OSError as error:
             problem = f"cannot listen on {settings.listen}: {error.strerror}"
             raise UserError(f"metrics.listen: {problem}") from None
-        handle = partial(_handle, source=source, local_only=address.is_loopback)
-        async with serve(listener, handle, identify=lambda peer: peer.getpeername()[0]):
-            yield
+        undo.pop_all()
+    return listener
 
 
 async def _handle(client: Client, source: Source, local_only: bool) -> None:

@@ -1,5 +1,6 @@
 import re
 import shutil
+import socket
 import sys
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ import pytest
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import LOGIN_URL
 from netselectd.lab.daemon import NETSELECTD, Daemon
-from netselectd.lab.network import IPV6, Wire
+from netselectd.lab.network import IPV4, IPV6, Wire
 
 WIRES = [Wire("a", rate=5e6), Wire("b", rate=10e6)]
 
@@ -185,3 +186,17 @@ def test_a_bad_file_stops_it_before_any_check_is_sent(make_lab):
     report = doctor(make_lab(WIRES), "[links.a]\nmonthly_cap = 5")
     assert report.says("problem", "links.a.monthly_cap")
     assert "LINK" not in report.text
+
+
+def test_it_finds_settings_that_would_keep_the_daemon_from_starting(make_lab):
+    lab = make_lab(WIRES)
+    toml = """
+        hooks.on_switch = "/no/such/hook"
+        control.group = "no-such-group"
+        mqtt = { host = "127.0.0.1", username = "u", password_file = "/no/such/file" }
+    """
+    with lab.client.open_socket(IPV4, socket.SOCK_STREAM) as squatter:
+        squatter.bind(("127.0.0.1", 9477))
+        report = doctor(lab, toml)
+    for key in ("hooks.on_switch", "control.group", "mqtt.password_file", "metrics.listen"):
+        assert report.says("problem", key)
