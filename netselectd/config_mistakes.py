@@ -46,6 +46,8 @@ def explain(error: ErrorDetails, lines: Mapping[Key, int]) -> Mistake:
     key, model, field = _locate(error["loc"])
     if error["type"] == "extra_forbidden":
         fix = _fix_unknown_key(key, model, error["input"])
+    elif key == ("metered",) and isinstance(error["input"], bool):  # a table has this name too
+        fix = "this key belongs under [links.NAME]"
     else:
         fix = _fix_value(error, key, field)
     items = [f", item {part + 1}" for part in error["loc"] if isinstance(part, int)]

@@ -41,7 +41,7 @@ _SECONDS = {
     for name in names.split()
 }
 _DURATION_PART = re.compile(rf"\+?({_NUMBER}) ?([a-z]+)(?:, | and | )?", re.IGNORECASE)
-_LONGEST_DURATION_DAYS = 3650
+LONGEST_DURATION_DAYS = 3650
 
 
 def parse_size(text: str) -> int:
@@ -94,8 +94,8 @@ def parse_duration(text: str) -> float:
     if [name for _, name in parts] == ["M"]:
         raise ValueError('"M" could be minutes or months; write "min", or a number of days')
     seconds = sum(_number(part[0], advice) * unit for part, unit in zip(parts, units, strict=True))
-    if seconds > _LONGEST_DURATION_DAYS * _SECONDS["d"]:
-        raise ValueError(f"write at most {_LONGEST_DURATION_DAYS} days")
+    if seconds > LONGEST_DURATION_DAYS * _SECONDS["d"]:
+        raise ValueError(f"write at most {LONGEST_DURATION_DAYS} days")
     return seconds
 
 
@@ -105,6 +105,8 @@ def parse_share(text: str) -> float:
     number, unit = _amount(text, advice, needs_unit=False)
     if unit not in ("", "%"):
         raise ValueError(advice)
+    if number >= 1 and not unit:
+        raise ValueError(f'without a sign this is {100 * number:g}%; write "{number:g}%"')
     return number / 100 if unit else number
 
 

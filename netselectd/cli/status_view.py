@@ -168,7 +168,9 @@ def _link_notes(status: Document) -> Iterator[str]:
     for link in status["links"]:
         if link["reason"] == Reason.CAPTIVE_PORTAL:
             where = link["portal_url"] or "any http:// address"
-            yield f"{link['name']} is behind a captive portal. To log in, open {where}"
+            in_use = link["name"] == status["active"]
+            first = "" if in_use else f"run `netselectd use {link['name']} --for 5m` and "
+            yield f"{link['name']} is behind a captive portal. To log in, {first}open {where}"
         is_left = link["name"] not in (status["active"], *status["paths"].values())
         if is_left and link["traffic_bps"] > _MORE_THAN_CHECKS:
             rate = format_rate(link["traffic_bps"])

@@ -8,9 +8,9 @@ from netselectd.errors import UserError
 from netselectd.export.document import document, status_document
 from netselectd.export.source import Source
 from netselectd.export.text import printable
+from netselectd.units import LONGEST_DURATION_DAYS
 
 MAX_COMMAND_BYTES = 4096
-_YEAR = 366 * 86400
 
 
 class Command(BaseModel):
@@ -18,7 +18,7 @@ class Command(BaseModel):
 
     command: Literal["status", "use", "auto", "probe"]
     link: str | None = None
-    seconds: float | None = Field(None, gt=0, le=_YEAR)
+    seconds: float | None = Field(None, gt=0, le=LONGEST_DURATION_DAYS * 86400)
 
 
 def parse_command(message: bytes) -> Command:

@@ -51,7 +51,7 @@ PORTAL = replace(ETH, reason=Reason.CAPTIVE_PORTAL, portal_url="http://login.exa
         ({"paths": dict.fromkeys(Family, "wg0")}, "IPv4 and IPv6 connections go through wg0"),
         ({"paths": {Family.IPV4: "wlan0", Family.IPV6: "eth0"}}, "IPv6 connections leave through"),
         ({"paths": {Family.IPV6: "wlan0"}}, "New IPv4 connections have no route."),
-        ({"links": (WLAN, PORTAL)}, "To log in, open http://login.example/"),
+        ({"links": (WLAN, PORTAL)}, "--for 5m` and open http://login.example/"),
         ({"links": (replace(WLAN, reason=Reason.CHECKS_BLOCKED),)}, "`netselectd doctor`"),
     ],
 )

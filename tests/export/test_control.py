@@ -72,6 +72,11 @@ def test_commands_reach_the_daemon(runtime_dir, source):
     assert source.commands == [("use", "eth0", 600), ("auto",), ("probe", None)]
 
 
+def test_the_longest_time_that_can_be_written_can_be_pinned_for(runtime_dir, source):
+    request(runtime_dir, "use", link="eth0", seconds=3650 * 86400)
+    assert source.commands == [("use", "eth0", 3650 * 86400)]
+
+
 def test_hostile_names_stay_text_and_can_be_pinned(runtime_dir, source):
     source.current = HOSTILE
     status = request(runtime_dir, "status")
