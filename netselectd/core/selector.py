@@ -202,10 +202,11 @@ class Selector:
         return Step(self._plan, actions, notices, self._deadline)
 
     def rates(self, now: float) -> dict[str, float]:
-        """Each measured link's estimate, and zero for one that is down."""
+        """Each measured link's estimate, and zero for one that is known to be down."""
         rates = {
             name: self.engine.estimate(name, now) if link.carries else 0.0
             for name, link in self.links.items()
+            if link.carries or link.primary.failing or link.portal.captive
         }
         return {name: rate for name, rate in rates.items() if rate is not None}
 

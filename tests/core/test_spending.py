@@ -143,3 +143,11 @@ def test_a_laptop_that_comes_home_starts_from_what_it_knew():
     wifi.ssid, wifi.rate = "home", 80e6
     world.refresh()
     assert world.selector.engine.estimate("w", world.now) == pytest.approx(80e6, rel=0.15)
+
+
+def test_a_link_that_is_yet_to_be_checked_is_not_recorded_as_down():
+    world = World(Net("a", 50e6), Net("b", dead={IPV4, IPV6}))
+    assert world.selector.latest_samples(world.now) == {}
+    world.run(30)
+    rates = world.selector.latest_samples(world.now)
+    assert rates == {"a": pytest.approx(50e6, rel=0.2), "b": 0}
