@@ -9,6 +9,7 @@ from netselectd.lab import wait_for
 from netselectd.lab.addresses import ECHO_PORT, SERVER
 from netselectd.lab.network import IPV4, IPV6, Wire
 from tests.daemon.support import QUICK, becomes, handoffs, holds, settle, uses
+from tests.rig.flows import dial, listen
 
 METERED = "links.m.metered = true\n"
 
@@ -125,3 +126,15 @@ def test_a_drain_ends_ipv6_flows_that_have_no_other_link_to_go_to(start):
         lab.restore("a")
         wait_for(lambda: not answered(), what="the tunnel to be stopped")
         wait_for(lambda: not forwarded.alive, what="the forwarded flow to be reset")
+
+
+@pytest.mark.parametrize("family", [IPV4, IPV6])
+def test_an_upload_from_before_the_start_is_ended(make_lab, family):
+    lab = make_lab([Wire("m", rate=20e6), Wire("a")])
+    with listen(lab.server, family) as listener:
+        uploader, receiver = dial(lab.client, family, SERVER[family], listener)
+    with uploader, receiver, pytest.raises(ConnectionError):
+        lab.start_daemon(METERED + 'metered.drain = "4s"', wait=False)
+        for _ in range(3000):
+            uploader.sendall(bytes(30_000))
+            receiver.recv(1_000_000)
