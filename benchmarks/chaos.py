@@ -28,6 +28,7 @@ def main() -> None:
         except Exception:
             with suppress(TimeoutExpired):  # a daemon that is crashing logs the cause last
                 lab.daemons[-1].process.wait(5)
+            print(lab.daemons[-1].cli("status").stdout, file=sys.stderr)
             log = lab.daemons[-1].log().splitlines()
             print(lab.host_state(), *log[-100:], sep="\n", file=sys.stderr)
             raise

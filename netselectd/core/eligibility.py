@@ -28,6 +28,10 @@ def _free_and_due_to_answer(link: Link) -> bool:
     return not link.metered and link.carries and health.in_doubt and not health.about_to_fail
 
 
+def _about_to_be_given_up(link: Link) -> bool:
+    return link.primary.in_doubt and link.primary.about_to_fail
+
+
 def eligible(links: Sequence[Link], active: Link | None, now: float) -> list[Link]:
     """The best class of links that has a member, in the order given."""
     links = [link for link in links if link.uplink.carrier and not link.stopped]
@@ -39,6 +43,7 @@ def eligible(links: Sequence[Link], active: Link | None, now: float) -> list[Lin
             for link in links
             if link is active or not (link.primary.in_doubt or (link.metered and awaited))
         ]
+    links = [link for link in links if link is active or not _about_to_be_given_up(link)]
 
     def is_open(link: Link) -> bool:
         return not link.portal.captive and not link.over_cap
