@@ -9,7 +9,7 @@ import statistics
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 SHORTEST_SPAN = 0.035  # two spans in a row must agree
 SHORT_SPAN, LONG_SPAN = 0.8, 1.25  # in round trips; slow start cannot look level over long ones
@@ -21,6 +21,7 @@ STANDING_SHARE = 0.2  # of the round trip
 PAUSE_SHARE = 0.2  # a pause is typical if this share of the time goes in ones as long
 PATIENCE, PATIENCE_ROUND_TRIPS = 1.0, 16  # for a rate that will not settle
 STALL = 2.0
+LONGEST_BLINK = 0.1  # while we do not read, the receive window fills and the download stands still
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,9 @@ class Settling:
     def _pressed_since(self, first: Reading, beyond_doubt: bool = False) -> bool:
         readings = self._readings[bisect_right(self._readings, first.at, key=lambda r: r.at) - 1 :]
         last, idle = readings[-1], self._idle_round_trip
+        unwatched = max((b.at - a.at for a, b in pairwise(readings)), default=0.0)
+        if unwatched > max(LONGEST_BLINK, PAUSE_SHARE * (last.at - first.at)):
+            return False
         pause = _typical_pause(readings, lambda r: r.total)
         # A server that has more to send is never quiet for much longer than a round trip.
         if _typical_pause(readings, lambda r: r.own) > 1.5 * idle + 2 * pause:

@@ -62,6 +62,16 @@ def test_a_server_that_pauses_never_seems_to_fill_the_link(pause, packets, round
     assert not verdict.saturated
 
 
+@pytest.mark.parametrize("pause", [0.3, 1.5, 30])
+def test_a_download_that_stood_still_while_we_were_stopped_is_no_full_link(pause):
+    settling = Settling(0.001)
+    looks = [(n / 1000, 3750 * n) for n in range(20)]  # 30 Mbit/s
+    looks += [(pause + n / 1000, 200_000 + 3750 * n) for n in range(3)]
+    for at, size in looks:
+        settling.add(Reading(at, size, size, 0.02, 0))
+    assert not settling.conclude().saturated
+
+
 def test_silence_is_a_stall_and_not_a_rate():
     verdict, _ = watch(slow_start(10e6, 0.04, packets=20), 0.04)
     assert verdict is None
