@@ -1,10 +1,12 @@
 """What a router's throughput loses to the running daemon: its rules, its taps and its own work.
 
-Three identical routers take turns, so that the machine's drift hits them alike. One runs the
-daemon, one is the yardstick, and the third shows how exact the comparison is.
+Four routers take turns, so that the machine's drift hits them alike. The first is the yardstick,
+the second shows how exact the comparison is, the third has only our routing rules, and the last
+runs the daemon.
 """
 
 import random
+import signal
 import socket
 import statistics
 import time
@@ -12,26 +14,22 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
 
 from benchmarks.usage import CpuMeter
 from netselectd.core.links import Family
+from netselectd.kernel.nft import PIN_TABLE, deletion
 from netselectd.lab import wait_for
 from netselectd.lab.addresses import IPV4, IPV6, SERVER
 from netselectd.lab.daemon import Daemon
 from netselectd.lab.network import Lab, Wire
 
-ROUNDS = 6  # each router has each part twice
+ROUNDS = 5
 ROUND, TURN = 1.5, 0.002  # seconds
 BLOCK = bytes(2**18)
 NO_PROBES = '[engine]\npolicy = "priority"\n[probe]\nurls = []\n'
 SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
 
-
-class Round(NamedTuple):
-    bare_rate: float
-    steered: float  # as a share of that
-    control: float
+Round = tuple[float, ...]  # the first router's rate, and then each other's as a share of it
 
 
 class Download:
@@ -80,12 +78,12 @@ def limited_by_a_core(family: Family, frames: int, labs: Sequence[Lab], daemon: 
             for download in random.sample(list(rates), len(rates)):
                 rates[download].append(download.turn())
         left_by_the_daemon = 1 - cpu.share()
-    steered, bare, control = rates.values()
+    bare, *others, steered = rates.values()
 
     def share(of: list[float]) -> float:
         return statistics.median(rate / usual for rate, usual in zip(of, bare, strict=True))
 
-    return Round(statistics.median(bare), share(steered) * left_by_the_daemon, share(control))
+    return statistics.median(bare), *map(share, others), share(steered) * left_by_the_daemon
 
 
 def limited_by_the_link(labs: Sequence[Lab], _: Daemon) -> Round:
@@ -93,12 +91,12 @@ def limited_by_the_link(labs: Sequence[Lab], _: Daemon) -> Round:
         lab.set_rate("a", 1e9)
         with lab.download(origin=lab.lan) as download:
             download.goodput(0.3)
-            rate = download.goodput(1)
+            rate = download.goodput(0.7)
         lab.set_rate("a", None)
         return rate
 
-    steered, bare, control = map(goodput, labs)
-    return Round(bare, steered / bare, control / bare)
+    bare, *others = map(goodput, labs)
+    return bare, *(rate / bare for rate in others)
 
 
 CASES = {
@@ -116,26 +114,33 @@ def steer(lab: Lab) -> Daemon:
     return daemon
 
 
+def leave_routing_rules(lab: Lab) -> None:
+    process = steer(lab).process
+    process.send_signal(signal.SIGUSR2)
+    process.wait()
+    lab.client.nft(deletion(PIN_TABLE))
+
+
 def spread(shares: Sequence[float]) -> str:
     return f"{statistics.median(shares):.1%} ({100 * min(shares):.0f} to {100 * max(shares):.0f})"
 
 
 def main() -> None:
     rounds = defaultdict(list)
-    with ExitStack() as stack:
-        labs = [stack.enter_context(Lab(map(Wire, "abc"), lan=True)) for _ in range(3)]
-        for _ in range(ROUNDS):
-            labs = [*labs[1:], labs[0]]
-            daemon = steer(labs[0])
+    for _ in range(ROUNDS):
+        # New routers each time: one that has ever had a routing rule stays on a slower path.
+        with ExitStack() as stack:
+            labs = [stack.enter_context(Lab(map(Wire, "abc"), lan=True)) for _ in range(4)]
+            leave_routing_rules(labs[2])
+            daemon = steer(labs[3])
             for name, case in CASES.items():
                 rounds[name].append(case(labs, daemon))
-            daemon.stop()
-    print("| Limited by | Without the daemon | With it | A second router without it |")
-    print("|---|---|---|---|")
+    print("| Limited by | No daemon | The same again | Routing rules alone | The daemon |")
+    print("|---|---|---|---|---|")
     for name, results in rounds.items():
-        rates, steered, control = zip(*results, strict=True)
+        rates, *shares = zip(*results, strict=True)
         rate = f"{statistics.median(rates) / 1e9:.2f} Gbit/s"
-        print(f"| {name} | {rate} | {spread(steered)} | {spread(control)} |")
+        print(f"| {name} | {rate} | {' | '.join(map(spread, shares))} |")
 
 
 if __name__ == "__main__":
