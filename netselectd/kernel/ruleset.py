@@ -23,7 +23,10 @@ SLOW_FLOW = "125 kbytes/second burst 128 kbytes"
 
 
 def pin_rules(intent: Intent) -> Iterator[Line]:
-    """A forwarded flow's NAT address names its link, so it needs no conntrack mark."""
+    """A forwarded flow's NAT address names its link, so it needs no conntrack mark.
+
+    Every forwarded packet meets these rules, so each starts with the test that most packets fail.
+    """
     yield from _vouch_for_replies(intent)
     marks = set()
     for family, ip in IP.items():
@@ -36,17 +39,17 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
         yield "output", f"{RECURSIVE_QUERY} {asked} update @resolvers_{family} {{ {ip} daddr }}"
         by_address = "map " + any_of(f"{address} : {mark:#x}" for address, mark in owners.items())
         for flow, side in (
-            ("original ct status snat", "reply"),
-            ("reply ct status dnat", "original"),
+            ("ct direction original ct status snat", "reply"),
+            ("ct status dnat ct direction reply", "original"),
         ):
             mark = f"meta mark set ct {side} {ip} daddr {by_address}"
-            yield "pin", f"{NFPROTO[family]} ct direction {flow} meta mark 0 {mark}"
+            yield "pin", f"{flow} {NFPROTO[family]} meta mark 0 {mark}"
     if ipv6 := [link.index for link in intent.survey.links if Family.IPV6 in link.routes]:
         # Whether a LAN is translated shows only in how its packets leave.
-        untranslated = "ct state new,established ct status & (snat | dnat) == 0"
-        leaving = f"ip6 saddr 2000::/3 iif != 0 oif {any_of(ipv6)} {untranslated}"
+        untranslated = "ct status & (snat | dnat) == 0 ct state new,established"
+        leaving = f"{untranslated} ip6 saddr 2000::/3 iif != 0 oif {any_of(ipv6)}"
         yield "learn", f"{leaving} update @routed {{ iif }}"
-        yield "pin", f"ip6 saddr 2000::/3 iif @routed meta mark 0 meta mark set {ROUTED_MARK}"
+        yield "pin", f"meta mark 0 ip6 saddr 2000::/3 iif @routed meta mark set {ROUTED_MARK}"
         marks.add(ROUTED_MARK)
         # An IPv6 socket keeps its route until that route's own table changes. One from our tables
         # would not notice a VPN's routes arriving in main.
@@ -54,7 +57,7 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
         yield "recheck", f"{cached} meta mark 0 meta mark set {RECHECK_MARK}"
         yield "rechecked", f"meta mark {RECHECK_MARK} meta mark set 0"
     if marks:
-        yield "unpin", f"meta mark {any_of(marks)} meta mark set 0"
+        yield "unpin", f"meta mark != 0 meta mark {any_of(marks)} meta mark set 0"
 
 
 def _vouch_for_replies(intent: Intent) -> Iterator[Line]:
@@ -105,7 +108,7 @@ def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
         for other in links
         if other is not owner
     )
-    outgoing = f"{NFPROTO[family]} ct direction original"
+    outgoing = f"ct direction original {NFPROTO[family]}"
     yield "forward", f"{outgoing} ct reply {ip} daddr . oif {pairs} {far_tcp} drop"
     stray = f"{ip} saddr . oif {pairs} {far_tcp}"
     yield "output", f"{stray} ct direction original drop"
