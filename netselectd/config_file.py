@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from netselectd.config import Config
 from netselectd.config_mistakes import explain
 from netselectd.errors import UserError
+from netselectd.export.text import printable
 from netselectd.toml_file import DEFAULT_PATH, read_text
 from netselectd.toml_syntax import Mistake, key_lines, mend
 
@@ -17,12 +18,17 @@ class BadConfig(UserError):
 
     def __init__(self, file: Path, mistakes: list[Mistake]) -> None:
         self.lines = [
-            ": ".join(filter(None, (f"{file}:{m.line}" if m.line else str(file), m.key, m.fix)))
-            for m in sorted(mistakes, key=lambda mistake: mistake.line or 0)
+            printable(_describe(file, mistake))
+            for mistake in sorted(mistakes, key=lambda mistake: mistake.line or 0)
         ]
         others = len(self.lines) - 1
         more = f" (`netselectd check-config` lists {others} more)" if others else ""
         super().__init__(self.lines[0] + more)
+
+
+def _describe(file: Path, mistake: Mistake) -> str:
+    place = f"{file}:{mistake.line}" if mistake.line else str(file)
+    return ": ".join(filter(None, (place, mistake.key, mistake.fix)))
 
 
 def load_config(path: Path | None) -> Config:

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 LARGEST = 1e15  # above any time or rate, and far from overflow when squared
 _GROUPED = r"[1-9]\d{0,2}(?:%s\d{3})+"
 _CLOCK = re.compile(
-    r"(?:(?P<date>.+?),? +)?(?:(?P<hours>\d+):)?(?P<minutes>\d+):(?P<seconds>\d\d(?:[.,]\d+)?)"
-    r"\s?(?P<half>[AP]M)?"
+    r"(?:(?P<date>.+?),? +)?(?:(?P<hours>\d{1,9}):)?(?P<minutes>\d{1,9}):"
+    r"(?P<seconds>\d\d(?:[.,]\d{1,20})?)\s?(?P<half>[AP]M)?"
 )
 _DATE_FORMS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d %b %Y", "%b %d, %Y")
 _RATE_UNIT = r"([kKmMgG]?)(bit/s|bps|b/s|B/s)\W*$"

@@ -77,6 +77,12 @@ def test_configuration(tmp_path):
     assert loaded
 
 
+def test_a_character_that_cannot_be_seen_is_spelled_out(tmp_path):
+    (tmp_path / "config.toml").write_text('"a\u2028b" = 1')
+    with pytest.raises(UserError, match=r"a\\u2028b"):
+        load_config(tmp_path / "config.toml")
+
+
 def test_state(tmp_path):
     world = two_links()
     world.run(30)
@@ -119,6 +125,12 @@ def test_lists_of_resolvers(tmp_path, read, good):
         for server in read(tmp_path / "list"):
             assert str(ip_address(server)) == server
             assert "%" not in server and not ip_address(server).is_loopback
+
+
+def test_a_clock_time_of_endless_hours_is_refused(tmp_path):
+    (tmp_path / "trace.csv").write_text(f"t,a\n0:00:01,5\n{'9' * 400}:00:02,6\n")
+    with pytest.raises(UserError, match="cannot read the time"):
+        read_trace(tmp_path / "trace.csv")
 
 
 def test_traces(tmp_path):
