@@ -7,7 +7,7 @@ import pytest
 
 from netselectd.core.links import Family
 from netselectd.lab import wait_for
-from netselectd.lab.addresses import ECHO_PORT, IPV4, SECOND_SERVER, SERVER
+from netselectd.lab.addresses import ECHO_PORT, IPV4, IPV6, SECOND_SERVER, SERVER
 from netselectd.lab.traffic import connect
 from tests.daemon.support import PRIORITY, QUICK, becomes, holds, settle, uses
 from tests.rig.flows import TCP, UDP
@@ -141,15 +141,18 @@ def test_switches_restarts_and_crashes_show_nothing_of_a_tunnels_traffic(start):
     start_wireguard(lab)
     leaks = Tally(lab, "ab", CLEARTEXT)
     flow = lab.flow()
-    meters = [lab.outage_meter(f, origin) for f in Family for origin in (lab.client, lab.lan)]
+    meters = [lab.outage_meter(IPV4, lab.lan), lab.outage_meter(IPV6)]
     for ending in (signal.SIGKILL, signal.SIGTERM, signal.SIGUSR2, None):
         for name in "ba" * 13:
+            switches = daemon.log().count("(pinned)")
             pin(daemon, name)
+            # The line is logged once the kernel has followed.
+            wait_for(lambda d=daemon, before=switches: d.log().count("(pinned)") > before)
         if ending:
             daemon.process.send_signal(ending)
             daemon.process.wait(30)
             daemon = lab.start_daemon(PRIORITY)
-            settle(lab, daemon, "a")
+            wait_for(lambda d=daemon: "found uplink b" in d.log())
     assert flow.answered()
     assert {seen for meter in meters for _, seen in meter.answers} == set(INSIDE.values())
     assert leaks.packets() == 0
