@@ -73,10 +73,12 @@ class Metering:
     def watch(self, links: Sequence[Link], active: Link | None, now: float) -> None:
         """Keep a drain on each link that costs more than the active one, however that came."""
         if active:
-            active.drain, active.on_allowance = None, active.metered and self.by_choice
+            active.drain = None
         for link in links:
-            if link is not active and link.drain is None and _is_dearer(link, active):
+            if link.drain is None and link is not active and _is_dearer(link, active):
                 link.drain = Drain(self.config.metered, now, presumed=True)
+            elif link.drain is None:
+                link.on_allowance = link.metered and self.by_choice
             # Half a minute at full speed can cost more than the whole allowance that just ran out.
             if link.drain and (link.over_cap or (link.on_allowance and not self._allowance_left)):
                 link.drain.end_grace(now)

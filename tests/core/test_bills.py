@@ -117,3 +117,17 @@ def test_a_link_that_comes_and_goes_is_not_probed_for_free_each_time():
         world.attach(cable)
         world.suspend(HOUR + 60)
     assert FIRST_PROBES_AT_ONCE <= wifi.own["throughput"] <= FIRST_PROBES_AT_ONCE + 50e6
+
+
+def test_every_metered_link_draws_on_the_allowance_once_a_slow_free_link_is_back():
+    world = World(Net("a", 1e6), lte(rate=10e6), lte("n", rate=50e6))
+    world.run(60)
+    world.nets["a"].dead = {IPV4, IPV6}
+    world.run(60)
+    world.selector.use("m", 5, world.now)
+    world.run(1)
+    world.time_to("n")
+    world.nets["a"].dead = set()
+    world.run(60)
+    assert world.active == "n"
+    assert left_behind(world, "m", 8e6, 600) <= 235e6
