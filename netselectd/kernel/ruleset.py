@@ -101,7 +101,7 @@ def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
     if not owners or len(links) < 2:
         return
     nearby = any_subnet(subnet for link in links for subnet in link.subnets(family))
-    far_tcp = f"meta l4proto tcp {ip} daddr != {nearby}"
+    far = f"{ip} daddr != {nearby}"
     pairs = any_of(
         f"{address} . {other.index}"
         for address, owner in owners.items()
@@ -109,8 +109,14 @@ def _hold_strays(intent: Intent, family: Family) -> Iterator[Line]:
         if other is not owner
     )
     outgoing = f"ct direction original {NFPROTO[family]}"
-    yield "forward", f"{outgoing} ct reply {ip} daddr . oif {pairs} {far_tcp} drop"
-    stray = f"{ip} saddr . oif {pairs} {far_tcp}"
+    chain = f"stray_{family}"
+    yield chain, "meta l4proto tcp drop"
+    # A firewall's `flush ruleset` takes the pins for a moment. One stray would end the NAT mapping.
+    working = [link.index for link in intent.each(family, Flows.KEEP)]
+    if kept := [address for address, owner in owners.items() if owner.index in working]:
+        yield chain, f"meta mark 0 ct reply {ip} daddr {any_of(kept)} drop"
+    yield "forward", f"{outgoing} ct reply {ip} daddr . oif {pairs} {far} jump {chain}"
+    stray = f"{ip} saddr . oif {pairs} meta l4proto tcp {far}"
     yield "output", f"{stray} ct direction original drop"
     # While a link works, a route of the user's may rightly send replies by another.
     failing = [*intent.each(family, *FAILING), *intent.departed]

@@ -17,8 +17,8 @@ HOOKS = {
     "release": f"filter hook prerouting priority {LAST + 1}",
     "input": "filter hook input priority -5",
     "heard": f"filter hook input priority {LAST}",
+    "forward": f"filter hook forward priority {FIRST - 1}",  # it must still see the pin
     "unpin": f"filter hook forward priority {FIRST}",
-    "forward": "filter hook forward priority -5",
     "tunnels": "route hook output priority raw",
     "unconnected": "route hook output priority raw",
     "dns_local": "nat hook output priority -90",

@@ -39,6 +39,24 @@ def test_flows_stay_through_switches(lab, drive):
 
 
 @pytest.mark.parametrize("family", Family)
+def test_a_forwarded_call_stays_while_a_firewall_reload_has_taken_our_marks(lab, drive, family):
+    driver = drive(lab)
+    driver.use("a")
+    with connect(lab.lan, family, UDP, ECHO_PORT) as call:
+        call.send(b"before")
+        before = call.recv(100).split()[0]
+        driver.use("b")
+        driver.stop_following()
+        lab.client.nft("delete table inet netselectd")
+        call.send(b"meanwhile")
+        assert lab.link_in_use(family, lab.lan, timeout=5) == "b"
+        driver.kill()
+        drive(lab).use("b")
+        call.send(b"after")
+        assert call.recv(100).split() == [before, b"after"]
+
+
+@pytest.mark.parametrize("family", Family)
 def test_an_unconnected_udp_socket_stays_until_its_link_fails(lab, drive, family):
     driver = drive(lab)
     with lab.client.open_socket(family, UDP) as sock:
