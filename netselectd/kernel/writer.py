@@ -13,7 +13,8 @@ from netselectd.kernel import records as nl
 from netselectd.kernel.records import Route, Rule
 from netselectd.probe.via import ADDRESS_FAMILIES, family_of
 
-with left_empty("pyroute2"):  # it imports all that it offers, from SQLite to Wi-Fi
+# pyroute2 imports all that it offers, from SQLite to Wi-Fi, and a test runner along with `mock`.
+with left_empty("pyroute2"), left_empty("unittest"):
     from pyroute2.iproute import AsyncIPRoute
     from pyroute2.netlink.exceptions import NetlinkError
 

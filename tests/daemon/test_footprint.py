@@ -6,7 +6,7 @@ import sys
 from netselectd.lab import wait_for
 from netselectd.lab.network import Wire
 
-UNUSED = {"pyroute2.ndb", "sqlite3", "dns.nameserver", "netselectd.lab", "netselectd.doctor"}
+UNUSED = {"pyroute2.ndb", "unittest.case", "dns.nameserver", "netselectd.lab", "netselectd.doctor"}
 
 
 def test_the_daemon_loads_no_unused_part_of_its_libraries(make_lab):
