@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks import company
+from benchmarks import company, forwarding
 from benchmarks.steering import milliseconds, switch_times
 from benchmarks.usage import CpuMeter, resident_mib, start_as_service
 from netselectd.export.client import request
@@ -98,7 +98,7 @@ def main() -> None:
         }
         at_rest(hosts, options.idle)
         at_work(hosts["The package"])
-    pass  # FW
+    forwarding.main()
 
 
 if __name__ == "__main__":
