@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from netselectd.core.links import Uplink
+from netselectd.core.links import Kind, Uplink
 from netselectd.core.plan import Plan
 from netselectd.host import resolvers
 from netselectd.host.battery import Battery
@@ -103,7 +103,12 @@ class Surroundings:
 
     def _assigned_resolvers(self, uplinks: Sequence[Uplink]) -> dict[int, tuple[str, ...]]:
         """By device index. A later source here overrules an earlier one."""
-        found = []
+        # pppd tells resolved nothing, and its devices have no gateway to ask instead.
+        found = [
+            (link.index, resolvers.from_resolv_conf(self._root / "etc/ppp/resolv.conf"))
+            for link in uplinks
+            if link.kind is Kind.PPP
+        ]
         if self._shares_systemd:
             states = self._root / "run/systemd/netif/links"
             found += [(u.index, resolvers.from_networkd(states / str(u.index))) for u in uplinks]

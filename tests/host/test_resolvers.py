@@ -4,6 +4,7 @@ import socket
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from netselectd.core.links import Kind
 from netselectd.host.resolvers import choose_resolvers, usable
 from netselectd.host.surroundings import SYSTEMD_SOCKET, Surroundings
 from tests.host.links import uplink
@@ -16,14 +17,14 @@ def resolvers(general, assigned=None):
     return [choose_resolvers(link, [A, B], assigned or {}, general) for link in (A, B)]
 
 
-def described(root, files):
+def described(root, files, uplinks=(A, B)):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content)
 
     async def describe():
         async with Surroundings(root, root=root) as surroundings:
-            return await surroundings.describe([A, B])
+            return await surroundings.describe(uplinks)
 
     return [link.resolvers for link in asyncio.run(describe())]
 
@@ -46,6 +47,12 @@ def test_the_server_of_a_vpn_is_never_asked_through_an_uplink():
 def test_resolv_conf_is_read_without_its_stubs_and_mistakes(tmp_path):
     text = b"# \xff\nnameserver 127.0.0.53\nnameserver\nnameserver x\nnameserver\t10.0.2.9 # b\r\n"
     assert described(tmp_path, {"etc/resolv.conf": text}) == [("10.0.1.1",), ("10.0.2.9",)]
+
+
+def test_a_ppp_link_has_the_servers_that_pppd_was_told(tmp_path):
+    told = {"etc/ppp/resolv.conf": b"nameserver 10.9.9.9\n"}
+    uplinks = [A, uplink("ppp0", 3, Kind.PPP)]
+    assert described(tmp_path, told, uplinks) == [("10.0.1.1",), ("10.9.9.9",)]
 
 
 def test_networkd_is_believed_only_in_its_own_namespace(tmp_path_factory):
