@@ -8,7 +8,7 @@ from netselectd.lab.network import Wire
 from tests.system.system import System, eventually
 
 SSIDS = ("home", "cafe", "phone")
-WIRES = [Wire("cable", 30e6), Wire("home", 4e6), Wire("cafe", 1e6), Wire("phone", 2e6)]
+WIRES = [Wire("cable", 30e6), Wire("home", 4e6), Wire("cafe", 1e6), Wire("phone", 1.6e6)]
 PACKAGES = ["hostapd", "iw", "network-manager", "wireless-regdb", "wpasupplicant"]
 PASSPHRASE = "only-in-the-lab"
 

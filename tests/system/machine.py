@@ -18,6 +18,7 @@ from tests.rig.tree import write_files
 PATIENCE = 180  # emulation on a busy host can be ten times slower than on a quiet one
 # With addresses that repeat, QEMU translates each program once instead of at every start.
 KERNEL_OPTIONS = "root=/dev/vda rw console=ttyS0 quiet norandmaps nokaslr mitigations=off"
+QUIET_AGENT = {"etc/qemu/qemu-ga.conf": "[general]\nlogfile=/dev/null\n"}
 REBOOT = "systemctl stop qemu-guest-agent; systemctl reboot"
 
 
@@ -117,7 +118,7 @@ class Machine:
             )
             for slot, name in enumerate(self._cards.values())
         }
-        write_files(root, names | files)
+        write_files(root, QUIET_AGENT | names | files)
         for private in [*root.glob("etc/NetworkManager/system-*/*"), *root.glob("etc/ppp/*.d/*")]:
             private.chmod(0o700)  # as NetworkManager wants its profiles, and pppd its scripts
         run(["chroot", root, "systemctl", "--root=/", "enable", *units])

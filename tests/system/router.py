@@ -84,7 +84,7 @@ DIAL_UNIT = """
 [Unit]
 After=provider.service
 [Service]
-ExecStart=pppd plugin pppoe.so nic-modem nodetach noauth noipdefault noipv6 persist ipparam dsl
+ExecStart=pppd plugin pppoe.so nic-modem nodetach noauth noipdefault noipv6 usepeerdns ipparam dsl
 SuccessExitStatus=5
 [Install]
 WantedBy=multi-user.target
@@ -96,6 +96,7 @@ ADD_ROUTE = """#!/bin/sh
 
 
 def _files(lab):
+    dsl = lab.addresses("dsl")
     return {
         "etc/systemd/network/slow.network": UPLINK.format(name="slow", metric=100),
         "etc/systemd/network/fast.network": UPLINK.format(name="fast", metric=200),
@@ -106,9 +107,9 @@ def _files(lab):
         "etc/resolv.conf": "nameserver 127.0.0.53\n",
         "etc/sysctl.d/strict.conf": "net.ipv4.conf.all.rp_filter=1\n",
         "etc/nftables.conf": FIREWALL,
-        "etc/provider.sh": PROVIDER.format(at=lab.addresses("dsl")),
+        "etc/provider.sh": PROVIDER.format(at=dsl),
         "etc/ppp/ip-up.d/route": ADD_ROUTE,
-        "etc/ppp/provider.options": "noauth\nnoipv6\n",
+        "etc/ppp/provider.options": f"noauth\nnoipv6\nms-dns {dsl.gateway}\n",
         "etc/systemd/system/provider.service": PROVIDER_UNIT,
         "etc/systemd/system/dial.service": DIAL_UNIT,
     }

@@ -88,6 +88,9 @@ class System(Guest):
     def resolves(self):
         return SERVER[IPV4] in self.attempt(LOOKUP).stdout
 
+    def wait_for_lookups(self):
+        eventually(self.resolves, "a prompt lookup")
+
     @contextmanager
     def running(self, script):
         """Keep a shell script going in the guest."""
@@ -105,7 +108,7 @@ class System(Guest):
         """One long-lived connection, which prints the address that the server sees."""
         script = f"""
             exec 3<> /dev/tcp/{SERVER[family]}/{ECHO_PORT}
-            while echo >&3 && read -r sender <&3; do echo "$sender"; sleep 0.3; done
+            while echo >&3 && read -r sender <&3; do echo "$sender"; read -t 1 <&3; done
         """
         with self.running(script) as job:
             assert job.answered()
@@ -136,7 +139,8 @@ class System(Guest):
     def report(self):
         script = """
             netselectd status; ip -brief address; ip rule; ip route show table all type unicast
-            journalctl --boot --output=short-monotonic --lines=120
+            journalctl --boot --output=short-monotonic --lines=60 --unit=netselectd
+            journalctl --boot --output=short-monotonic | grep -v qemu-ga | tail -40
         """
         return self.attempt(["sh", "-c", script]).stdout
 

@@ -30,7 +30,7 @@ def test_the_links_are_found_and_measured(laptop):
 def test_the_cable_is_pulled_and_plugged_in_again(laptop):
     laptop.machine.set_carrier("cable", False)
     laptop.wait_for_link("home")
-    assert laptop.resolves()
+    laptop.wait_for_lookups()
     eventually(lambda: not laptop.link("cable"), "NetworkManager to give up the cable")
     with laptop.flow(IPV4) as call, laptop.flow(IPV6) as other_call:
         laptop.machine.set_carrier("cable", True)
@@ -42,7 +42,7 @@ def test_a_silent_cable_is_left_and_its_connections_are_ended(laptop):
     with laptop.flow() as stranded:
         laptop.lab.blackhole("cable")
         laptop.wait_for_link("home")
-        assert laptop.resolves()
+        laptop.wait_for_lookups()
         assert laptop.link("cable")["reason"] == "no-internet"
         assert not stranded.answered()
 
@@ -65,7 +65,7 @@ def test_traffic_follows_a_roam_of_the_link_in_use(laptop):
     with laptop.flow() as left_behind:
         laptop.join("cafe")
         laptop.wait_for_link("cafe")
-        assert laptop.resolves()
+        laptop.wait_for_lookups()
         assert not left_behind.answered()
 
 
@@ -74,7 +74,7 @@ def test_the_access_point_vanishes(laptop):
     laptop.wait_for_link("home")
     laptop.run("systemctl kill --signal=KILL access-point@home")  # so that it says no goodbye
     laptop.wait_for_link("cable")
-    assert laptop.resolves()
+    laptop.wait_for_lookups()
     eventually(lambda: not laptop.joined(), "NetworkManager to give up the network")
     laptop.run("systemctl start access-point@home")
     laptop.wait_for_link("home")
@@ -89,7 +89,7 @@ def test_a_hotspot_is_spent_only_while_nothing_else_works(laptop):
 
     laptop.lab.blackhole("cable")
     laptop.wait_for_link("phone")
-    assert laptop.resolves()
+    laptop.wait_for_lookups()
     with laptop.flow() as call, laptop.download() as download:
         laptop.lab.restore("cable")
         laptop.wait_for_link("cable")
@@ -142,11 +142,7 @@ def test_a_hook_runs_inside_the_sandbox(laptop):
 @pytest.mark.parametrize("vpn", [WireGuard, OpenVpn])
 def test_nothing_goes_around_a_vpn(laptop, vpn, order):
     def wait_for_tunnel_on(wire):
-        def moved():
-            sent = len(packets.outer(wire))
-            return tunnel.carries_traffic() and len(packets.outer(wire)) > sent + 4
-
-        eventually(moved, f"the tunnel on {wire}")
+        tunnel.wait_until_on(wire, packets)
         assert call.answered()
 
     with vpn(laptop) as tunnel, laptop.running(CHATTER):
@@ -211,7 +207,7 @@ def test_a_reboot_keeps_the_service_and_the_count_of_a_hotspot(laptop):
     laptop.machine.reboot()
     assert laptop.show("ActiveState") == "active"
     laptop.wait_for_link("home")
-    assert laptop.resolves()
+    laptop.wait_for_lookups()
     laptop.join("phone")
     laptop.wait_for_state("wlan0", metered=True)
     assert used <= laptop.link("wlan0")["used_bytes"] < used + 3e6

@@ -5,8 +5,10 @@ import socket
 import pytest
 
 from netselectd.lab.addresses import IPV4, IPV6
+from tests.system.machine import PATIENCE
 from tests.system.router import FORWARDED_PORT
-from tests.system.system import eventually
+from tests.system.system import BOTH_FAMILIES, eventually
+from tests.system.tunnels import WireGuard, capture
 
 STEERING = "ip -4 rule; ip -6 rule; ip route show table 7700; nft list tables | sort"
 
@@ -20,7 +22,7 @@ def open_flows(router):
 
 
 def stay_on(router, wire, flows):
-    answered = all(flow.answered(60) for flow in flows)
+    answered = all(flow.answered(PATIENCE) for flow in flows)
     wires = {router.lab.link_of(flow.seen_as) for flow in flows}
     for flow in flows:
         flow.stop()
@@ -30,7 +32,7 @@ def stay_on(router, wire, flows):
 def test_the_faster_link_is_taken_and_ppp_is_left_alone(router):
     assert "dev slow" in router.run("ip route show default").splitlines()[0]
     assert {link["name"] for link in router.ask("status")["links"]} == {"slow", "fast"}
-    assert router.resolves()
+    router.wait_for_lookups()
     assert "ppp0" in router.run("netselectd doctor")
 
 
@@ -50,7 +52,7 @@ def test_a_silent_failure_resets_tcp_and_moves_udp(router):
     tcp, udp, tcp6, udp6 = open_flows(router)
     router.lab.blackhole("fast")
     router.wait_for_link("slow")
-    assert router.resolves()
+    router.wait_for_lookups()
     eventually(lambda: tcp.error and tcp6.error, "the resets")
     assert stay_on(router, "slow", [udp, udp6])
 
@@ -58,7 +60,7 @@ def test_a_silent_failure_resets_tcp_and_moves_udp(router):
 def test_a_cable_is_pulled(router):
     router.machine.set_carrier("fast", False)
     router.wait_for_link("slow")
-    assert router.resolves()
+    router.wait_for_lookups()
     flows = open_flows(router)
     router.machine.set_carrier("fast", True)
     router.wait_for_link("fast")
@@ -67,11 +69,11 @@ def test_a_cable_is_pulled(router):
 
 def test_a_new_lease_is_followed(router):
     router.serve_addresses("fast", address="192.0.2.25")
-    router.run("networkctl renew fast")
+    router.run("networkctl reconfigure fast")
     eventually(lambda: "192.0.2.25" in router.run("ip route get 198.51.100.10"), "the new address")
     router.wait_for_link("fast")
     router.serve_addresses("fast")
-    router.run("networkctl renew fast")
+    router.run("networkctl reconfigure fast")
     usual = router.lab.addresses("fast").client
     eventually(lambda: usual in router.run("ip route get 198.51.100.10"), "the old address")
 
@@ -114,7 +116,7 @@ def test_the_steering_outlives_a_restart_of(router, service):
     router.run(f"systemctl reload-or-restart {service}")
     eventually(lambda: router.run(["sh", "-c", STEERING]) == steering, "the same steering")
     router.wait_for_link("fast")
-    assert router.resolves()
+    router.wait_for_lookups()
     assert stay_on(router, "slow", flows)
 
 
@@ -124,13 +126,29 @@ def test_ppp_is_the_last_resort_once_it_is_named(router):
         router.lab.blackhole("fast")
         router.lab.blackhole("slow")
         router.wait_for_link("dsl", [IPV4])
-        eventually(router.resolves, "a lookup over ppp")
+        router.wait_for_lookups()
 
         router.run("systemctl restart dial")
         router.wait_for_link("dsl", [IPV4])
-        eventually(router.resolves, "a lookup over the new ppp device")
+        router.wait_for_lookups()
         router.lab.restore("fast")
         router.wait_for_link("fast")
+
+
+def test_the_lan_stays_inside_wireguard(router):
+    with WireGuard(router) as tunnel:
+        tunnel.up()
+        with capture(router.lab) as packets:
+            flows = open_flows(router)
+            for dead, other in ("fast", "slow"), ("slow", "fast"):
+                router.lab.blackhole(dead)
+                tunnel.wait_until_on(other, packets)
+                assert all(flow.answered(PATIENCE) for flow in flows)
+                router.lab.restore(dead)
+                router.wait_for_state(dead, up=BOTH_FAMILIES)
+            for flow in flows:
+                flow.stop()
+        assert packets.inner("slow") + packets.inner("fast") + packets.inner("dsl") == []
 
 
 def test_removal_restores_the_host(router):

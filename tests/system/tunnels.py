@@ -12,11 +12,12 @@ ENDPOINT, PORT = "198.51.100.20", 1194
 SUBNET = {IPV4: "10.8.0.", IPV6: "fd08::"}
 # Datagrams from a new socket each time and from a lasting one, and new TCP connections.
 CHATTER = f"""
-exec 2> /dev/null
+exec 2> /dev/null 4<> <(:)
+rest() {{ ! read -t $1 <&4; }}  # starting `sleep` this often would keep the guest busy
 for server in {" ".join(SERVER.values())}; do
     echo_port=$server/{ECHO_PORT}
-    while sleep 0.2; do echo >&3; echo > /dev/udp/$echo_port; done 3> /dev/udp/$echo_port &
-    while sleep 0.5; do timeout 1 bash -c ": > /dev/tcp/$echo_port"; done &
+    while rest 0.3; do echo >&3; echo > /dev/udp/$echo_port; done 3> /dev/udp/$echo_port &
+    while rest 1; do echo > /dev/tcp/$echo_port; done &
 done
 wait
 """
@@ -46,6 +47,13 @@ class Tunnel:
 
     def down(self):
         self._system.run(f"systemctl stop {self.unit}")
+
+    def wait_until_on(self, wire, packets):
+        def moved():
+            sent = len(packets.outer(wire))
+            return self.carries_traffic() and len(packets.outer(wire)) > sent + 4
+
+        eventually(moved, f"the tunnel on {wire}")
 
     def carries_traffic(self):
         return all(
