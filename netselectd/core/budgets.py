@@ -6,7 +6,7 @@ DAY = 86400.0
 HOUR = 3600.0
 
 RESERVE_SHARE = 0.4  # of a day's idle bytes: what urgent probes may borrow
-RESERVE_PROBES = 6.0  # what a sparing probe leaves in hand
+RESERVE_PROBES = 5.0  # what a sparing probe leaves in hand
 SAVINGS_LIFE = 600.0  # earnings fade, so that a past download does not pay for an idle night
 # First probes come on top of the budget, but a link that comes and goes cannot have them for ever.
 FIRST_PROBES_AT_ONCE, FIRST_PROBES_PER_DAY = 80e6, 10e6

@@ -24,7 +24,7 @@ COLLAPSE_SIGMAS = 3.5  # a collapse is out of character if it is this many swing
 DYING = 3.0  # seconds before a failure in which traffic already suffers from it
 RECOVERY = 8.0  # with no sample to show it, a rate is not taken to grow e-fold sooner than this
 DIP = 0.5  # a link under this share of its usual rate is in a dip
-DIP_LASTS = 0.6  # recovery is slower by this share of the time that a dip has lasted
+DIP_LASTS = 0.25  # recovery is slower by this share of the time that a dip has lasted
 
 
 @dataclass(frozen=True)
