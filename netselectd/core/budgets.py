@@ -54,7 +54,7 @@ class ProbeBudget:
         self._settled_at = now
         self._trickle_from = now
         self._requests_used = 0.0  # of the burst
-        self._first_probes = TokenBucket(FIRST_PROBES_AT_ONCE, FIRST_PROBES_PER_DAY / DAY, now)
+        self.first_probes = TokenBucket(FIRST_PROBES_AT_ONCE, FIRST_PROBES_PER_DAY / DAY, now)
 
     def earn(self, user_bytes: float, now: float) -> None:
         self._settle(now)
@@ -79,7 +79,7 @@ class ProbeBudget:
     def affords_first(self, now: float) -> bool:
         """Whether a link that is new may be probed, at a cost that nobody knows yet."""
         allowed = self.allows_request(now, urgent=True)
-        return allowed and self.balance + self._first_probes.level(now) >= 0
+        return allowed and self.balance + self.first_probes.level(now) >= 0
 
     def allows_request(self, now: float, *, urgent: bool, sparing: bool = False) -> bool:
         self._settle(now)
@@ -92,7 +92,7 @@ class ProbeBudget:
     def spend(self, size: float, now: float, *, first: bool = False) -> None:
         """Count one probe."""
         self._settle(now)
-        if not (first and self._first_probes.take(size, now)):
+        if not (first and self.first_probes.take(size, now)):
             self.balance -= size
         if self.requests_per_hour is not None:
             self._requests_used += 1

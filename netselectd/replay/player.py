@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from netselectd.core.budgets import ProbeBudget
+from netselectd.core.budgets import ProbeBudget, TokenBucket
 from netselectd.core.engine import Engine, Switch
 from netselectd.core.engine_settings import EngineSettings
 from netselectd.core.exploration import PROBE_SECONDS
@@ -60,6 +60,7 @@ def play(trace: Trace, engine: Engine, rules: Rules, *, probing: bool) -> Iterat
     noise = random.Random(rules.seed)
     budget = ProbeBudget(rules.traffic_share, idle_per_day=0, now=0)
     budget.max_bytes, budget.requests_per_hour = math.inf, rules.probes_per_hour
+    budget.first_probes = TokenBucket(math.inf, 0, now=0)  # free by the rules, at any rate
     allowed = 0.0  # the hard limit, as a probe can cost more than the engine expects
     never_probed = set(links)
     empty_for = [0] * len(links)

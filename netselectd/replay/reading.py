@@ -108,8 +108,13 @@ def _check_width(line: Line, header: Line, least: int) -> None:
 
 def _time_column(header: Line) -> int:
     named = [column for column, name in enumerate(header.cells) if TIME_NAME.fullmatch(name)]
-    if len(named) > 1 or not header.cells[0]:
-        raise ValueError(f"line {header.number}: keep one column of times, and no row numbers")
+    if not header.cells[0]:
+        raise ValueError(
+            f"line {header.number}: the first column has no name; "
+            "keep one row of names, with no row of units and no row numbers"
+        )
+    if len(named) > 1:
+        raise ValueError(f"line {header.number}: keep one column of times")
     return named[0] if named else 0
 
 

@@ -219,6 +219,14 @@ def test_the_papers_policies_rest_on_the_best_link_while_idle(policy):
     assert host.traffic > 0.85 * 1000 * 40e6 / 8
 
 
+def test_a_short_outage_does_not_cost_ucb2_a_whole_block_on_the_slower_link():
+    host = Host({"a": 50, "b": 30}, policy="ucb2", alpha=0.5)
+    host.run(2000, loaded=True)
+    for _ in range(10):
+        assert host.engine.decide(host.now, ["b"]) == Switch("a", "b", Cause.FAILURE)
+        assert host.run(6, loaded=True) == "a"
+
+
 def test_priority_follows_the_order_then_the_route_metrics():
     host = Host({"wwan0": 90, "usb0": 90, "wlan0": 9, "eth1": 1}, policy="priority", order=["eth*"])
     assert host.run(60, loaded=True) == "eth1"

@@ -10,7 +10,7 @@ from netselectd.core.estimates import Belief
 from netselectd.core.policies.base import SLOT, Choice, Policy
 from netselectd.core.snapshot import Cause
 
-IDLE_BLOCK = 5.0  # how soon to look again when there is no traffic to learn from
+IDLE_BLOCK = 5.0  # how soon to look again after a failure, or with no traffic to learn from
 
 
 @dataclass
@@ -43,11 +43,13 @@ class StationaryPolicy(Policy):
             # A block that was cut short does not count, or a flapping link's would grow for ever.
             self._counted.blocks = max(0, self._counted.blocks - 1)
         self._counted = None
-        if saw_traffic or (cause is Cause.START and not self._highest):
+        exploring = saw_traffic and cause is not Cause.FAILURE
+        if exploring or (cause is Cause.START and not self._highest):
             link, slots = self.explore(candidates)
             self._counted = self.arms[link]
             return Choice(link, slots * SLOT)
-        # With no traffic a visit teaches nothing, so rest on the best link known.
+        # With no traffic a visit teaches nothing, and a short outage must not hand a whole block
+        # to a stand-in. Either way, rest on the best link known.
         if active is not None and active in candidates and not self.arms[active].samples:
             return Choice(active, IDLE_BLOCK)
         best = max(candidates, key=lambda link: (self.mean_reward(link), link == active))
