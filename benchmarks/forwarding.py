@@ -23,8 +23,8 @@ from netselectd.lab.addresses import IPV4, IPV6, SERVER
 from netselectd.lab.daemon import Daemon
 from netselectd.lab.network import Lab, Wire
 
-ROUNDS = 5
-ROUND, TURN = 1.5, 0.002  # seconds
+ROUNDS, CONNECTIONS, TURNS = 5, 20, 5  # each so many times within the one before
+TURN = 0.002  # seconds
 BLOCK = bytes(2**18)
 NO_PROBES = '[engine]\npolicy = "priority"\n[probe]\nurls = []\n'
 SO_SNDBUFFORCE, SO_RCVBUFFORCE = 32, 33
@@ -69,15 +69,16 @@ class Download:
 
 def limited_by_a_core(family: Family, frames: int, labs: Sequence[Lab], daemon: Daemon) -> Round:
     """`frames` is how many of them offloading may merge into one packet."""
-    with ExitStack() as stack:
-        for lab in labs:
-            lab.server.ip(f"link set wire0 gso_max_segs {frames}")
-        rates = {Download(lab, family, stack): [] for lab in labs}
-        end, cpu = time.monotonic() + ROUND, CpuMeter(daemon)
-        while time.monotonic() < end:
-            for download in random.sample(list(rates), len(rates)):
-                rates[download].append(download.turn())
-        left_by_the_daemon = 1 - cpu.share()
+    for lab in labs:
+        lab.server.ip(f"link set wire0 gso_max_segs {frames}")
+    rates, cpu = {lab: [] for lab in labs}, CpuMeter(daemon)
+    for _ in range(CONNECTIONS):
+        with ExitStack() as stack:
+            downloads = {lab: Download(lab, family, stack) for lab in labs}
+            for _ in range(TURNS):
+                for lab in random.sample(labs, len(labs)):
+                    rates[lab].append(downloads[lab].turn())
+    left_by_the_daemon = 1 - cpu.share()
     bare, *others, steered = rates.values()
 
     def share(of: list[float]) -> float:
@@ -88,7 +89,7 @@ def limited_by_a_core(family: Family, frames: int, labs: Sequence[Lab], daemon: 
 
 def limited_by_the_link(labs: Sequence[Lab], _: Daemon) -> Round:
     def goodput(lab: Lab) -> float:
-        lab.set_rate("a", 1e9)
+        lab.set_rate("a", 500e6)
         with lab.download(origin=lab.lan) as download:
             download.goodput(0.3)
             rate = download.goodput(0.7)
@@ -104,7 +105,7 @@ CASES = {
     "One core, IPv6, single frames": partial(limited_by_a_core, IPV6, 1),
     "One core, IPv4, 64 kB packets": partial(limited_by_a_core, IPV4, 65535),
     "One core, IPv6, 64 kB packets": partial(limited_by_a_core, IPV6, 65535),
-    "A link of 1 Gbit/s": limited_by_the_link,
+    "A link of 500 Mbit/s": limited_by_the_link,
 }
 
 
