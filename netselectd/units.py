@@ -183,6 +183,11 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.2g} s" if 0 < seconds < 10 else f"{seconds:.0f} s"
 
 
+def format_seconds(seconds: float) -> str:
+    """An age or a wait, in which parts of a second are noise."""
+    return format_duration(max(1, round(seconds)))
+
+
 def format_share(share: float) -> str:
     return f"{round(share * 100, 1):g}%"
 

@@ -6,7 +6,14 @@ from typing import Any
 
 from netselectd.cli.terminal import paint, table
 from netselectd.core.links import Reason
-from netselectd.units import format_duration, format_family, format_rate, format_share, format_size
+from netselectd.units import (
+    format_duration,
+    format_family,
+    format_rate,
+    format_seconds,
+    format_share,
+    format_size,
+)
 
 Document = dict[str, Any]
 
@@ -35,7 +42,7 @@ def last_switch(status: Document) -> list[str]:
     if not status["recent_handoffs"]:
         return []
     switch = status["recent_handoffs"][-1]
-    age = format_duration(max(1, round(status["time"] - switch["time"])))
+    age = format_seconds(status["time"] - switch["time"])
     return ["", paint(f"Last switch, {age} ago: {switch['why']}")]
 
 
@@ -46,7 +53,7 @@ def history(status: Document, columns: int) -> list[str]:
     lines = []
     if moments and names:
         peak = max((rate for m in moments for rate in m["throughput_bps"].values()), default=0)
-        span = format_duration(max(1, round(status["time"] - moments[0]["time"])))
+        span = format_seconds(status["time"] - moments[0]["time"])
         rows = []
         for name in names:
             rows.append([name, "".join(_bar(m["throughput_bps"].get(name), peak) for m in moments)])
@@ -85,14 +92,14 @@ def _headline(status: Document) -> str:
     if block is None:
         return f"{opening} ({status['policy']})."
     planned = format_duration(block["planned_seconds"])
-    due = format_duration(max(1, round(block["remaining_seconds"])))
+    due = format_seconds(block["remaining_seconds"])
     return f"{opening} ({status['policy']}) for a block of {planned}; next decision in {due}."
 
 
 def _pin_term(status: Document) -> str:
     if status["pinned_until"] is None:
         return "until `netselectd auto`"
-    return f"for another {format_duration(max(1, round(status['pinned_until'] - status['time'])))}"
+    return f"for another {format_seconds(status['pinned_until'] - status['time'])}"
 
 
 def _link_table(status: Document) -> list[str]:

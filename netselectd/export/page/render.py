@@ -12,7 +12,13 @@ from netselectd.core.snapshot import Handoff, LinkSnapshot, Snapshot
 from netselectd.export.page.markup import Markup, tag
 from netselectd.export.page.plot import plot
 from netselectd.export.summary import is_online
-from netselectd.units import format_duration, format_rate, format_size
+from netselectd.units import (
+    format_duration,
+    format_family,
+    format_rate,
+    format_seconds,
+    format_size,
+)
 
 _STYLE = Markup(Path(__file__).with_name("style.css").read_text(encoding="utf-8"))
 _SCRIPT = Markup(Path(__file__).with_name("refresh.js").read_text(encoding="utf-8"))
@@ -83,22 +89,22 @@ def _outlook(snapshot: Snapshot) -> Iterator[str]:
     if not snapshot.links:
         yield "No device has a default route."
     if snapshot.pinned and snapshot.pinned_until:
-        left = format_duration(max(0, round(snapshot.pinned_until - snapshot.time)))
+        left = format_seconds(snapshot.pinned_until - snapshot.time)
         yield f"{snapshot.pinned} is pinned for another {left}."
     elif snapshot.pinned:
         yield f"{snapshot.pinned} is pinned."
     elif block := snapshot.block:
-        left = format_duration(max(0, round(block.remaining_seconds)))
+        left = format_seconds(block.remaining_seconds)
         yield f"Next decision in {left}, after a block of {format_duration(block.planned_seconds)}."
     for family, device in snapshot.paths.items():
         if device != snapshot.active:
-            yield f"New {family.replace('ip', 'IP')} connections go through {device}."
+            yield f"New {format_family(family)} connections go through {device}."
 
 
 def _card(link: LinkSnapshot, colour: str, active: str | None) -> Markup:
     measured = link.throughput_bps is not None
     number, unit = format_rate(link.throughput_bps or 0).split() if measured else ("", "unmeasured")
-    families = [f.replace("ip", "IP") + ("" if up else " down") for f, up in link.up.items()]
+    families = [format_family(f) + ("" if up else " down") for f, up in link.up.items()]
     about = [link.kind, link.ssid, "metered" if link.metered else None, *families]
     return tag(
         "article",
@@ -138,7 +144,7 @@ def _handoff(handoff: Handoff, now: float) -> Markup:
     ends = tag("bdi", handoff.source or "no link"), " → ", tag("bdi", handoff.target or "no link")
     return tag(
         "li",
-        tag("span", f"{format_duration(max(0, round(now - handoff.time)))} ago", class_="when"),
+        tag("span", f"{format_seconds(now - handoff.time)} ago", class_="when"),
         tag("b", ends),
         tag("span", handoff.cause, class_="badge bad" if handoff.cause == "failure" else "badge"),
         tag("span", handoff.why, class_="why"),
