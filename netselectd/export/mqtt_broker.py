@@ -90,8 +90,9 @@ class Broker:
 
 def _hang_up(client: aiomqtt.Client, attempt: asyncio.Task[aiomqtt.Client]) -> None:
     """aiomqtt has no call for this, and leaves the socket open if a broker never greets it."""
-    if not attempt.cancelled():
-        attempt.exception()
+    if attempt.cancelled():  # the process is ending, and aiomqtt would trip over the hang-up
+        return
+    attempt.exception()
     client._disconnected.add_done_callback(lambda end: end.cancelled() or end.exception())
     if isinstance(connection := client._client.socket(), socket.socket):
         with suppress(OSError):

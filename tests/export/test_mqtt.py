@@ -1,3 +1,4 @@
+import asyncio
 import json
 import re
 import select
@@ -115,6 +116,26 @@ def test_a_mute_broker_is_hung_up_on(publish, monkeypatch, tls):
         with connection, connection.makefile("rb") as received:
             connection.settimeout(30)
             assert received.read()
+
+
+def test_an_exit_while_waiting_to_be_greeted_logs_no_traceback(caplog):
+    async def connect(port):
+        broker = mqtt.make_broker(MqttSettings(host="127.0.0.1", port=port))
+        async with broker.connect():
+            pass
+
+    async def exit_meanwhile(mute):
+        loop = asyncio.get_running_loop()
+        connecting = asyncio.create_task(connect(mute.getsockname()[1]))
+        connection, _ = await loop.sock_accept(mute)
+        await loop.sock_recv(connection, 100)
+        connecting.cancel()
+        return connection
+
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        mute.setblocking(False)
+        asyncio.run(exit_meanwhile(mute)).close()
+    assert not caplog.records
 
 
 def test_a_switch_that_strands_the_connection_brings_a_new_one(broker, publish, monkeypatch):
