@@ -99,7 +99,7 @@ def _outage(lab: Lab, fault: Callable[[str], None]) -> float:
 def _failback(lab: Lab) -> Figures:
     """Open connections on the backup while the cable is out, then plug it in."""
     with lab.flow() as of_host, lab.flow(origin=lab.lan) as behind_nat:
-        time.sleep(10)  # longer than any contestant takes for a mere flicker
+        time.sleep(10)  # too long for any contestant to take it for a flicker
         assert lab.link_of(of_host.seen_as) == lab.link_of(behind_nat.seen_as) == BACKUP.name
         lab.plug_cable(PREFERRED.name)
         plugged_at = time.monotonic()
