@@ -1,5 +1,7 @@
 """`netselectd demo`."""
 
+from statistics import fmean
+
 import click
 
 from netselectd.cli.terminal import table
@@ -9,8 +11,12 @@ from netselectd.lab.demo import Demo, Experience
 NOTICEABLE_GAP = 0.2  # shorter ones are the queue of a full link
 
 
+def _megabits(rate: float) -> str:
+    return f"{rate / 1e6:4.1f} Mbit/s"
+
+
 def _describe(felt: Experience) -> str:
-    text = f"{felt.goodput / 1e6:4.1f} Mbit/s"
+    text = _megabits(felt.goodput)
     if not felt.recovered:
         return f"{text}, still offline"
     return f"{text}, {felt.outage:.1f} s gap" if felt.outage > NOTICEABLE_GAP else text
@@ -28,4 +34,7 @@ def command() -> None:
     except TimeoutError as error:
         raise UserError(f"the demo failed: {error}") from None
     rows = [(scene.title, *map(_describe, felt)) for scene, felt in results]
+    hosts = zip(*(felt for _, felt in results), strict=True)
+    means = (fmean(scene.goodput for scene in host) for host in hosts)
+    rows.append(("mean", *map(_megabits, means)))
     click.echo("\n" + "\n".join(table(("", "WITH NETSELECTD", "ROUTE METRICS ALONE"), rows)))
