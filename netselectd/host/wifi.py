@@ -1,6 +1,7 @@
 """The name of the Wi-Fi network that a device is on, straight from the kernel."""
 
 import struct
+from collections.abc import Iterable
 from contextlib import closing
 
 from netselectd.export.text import printable
@@ -9,6 +10,9 @@ from netselectd.kernel.netlink import Channel, attribute, attributes
 NETLINK_GENERIC = 16
 GENL_ID_CTRL, CTRL_CMD_GETFAMILY, CTRL_ATTR_FAMILY_ID, CTRL_ATTR_FAMILY_NAME = 16, 3, 1, 2
 NL80211_CMD_GET_INTERFACE, NL80211_ATTR_IFINDEX, NL80211_ATTR_SSID = 5, 3, 52
+NL80211_CMD_GET_SCAN, NL80211_ATTR_BSS = 32, 47
+NL80211_BSS_INFORMATION_ELEMENTS, NL80211_BSS_STATUS = 6, 9
+ASSOCIATED, SSID_ELEMENT = struct.pack("=I", 1), 0
 HEADER = struct.Struct("=BBxx")  # the command and a version
 
 
@@ -18,12 +22,30 @@ def ssid_text(ssid: bytes) -> str | None:
 
 
 def read_ssid(index: int) -> str | None:
+    device = attribute(NL80211_ATTR_IFINDEX, index)
     try:
-        device = attribute(NL80211_ATTR_IFINDEX, index)
-        answer = _ask(family_id("nl80211"), NL80211_CMD_GET_INTERFACE, device)
+        family = family_id("nl80211")
+        ssid = _ask(family, NL80211_CMD_GET_INTERFACE, device).get(NL80211_ATTR_SSID)
+        if not ssid:  # Linux 6.1 leaves it out, but marks the access point among those it has heard
+            with closing(Channel(NETLINK_GENERIC)) as channel:
+                heard = channel.dump(family, HEADER.pack(NL80211_CMD_GET_SCAN, 1) + device)
+            ssid = associated_ssid(heard)
     except OSError:
         return None
-    return ssid_text(answer.get(NL80211_ATTR_SSID, b""))
+    return ssid_text(ssid)
+
+
+def associated_ssid(scan_results: Iterable[bytes]) -> bytes:
+    for result in scan_results:
+        network = attributes(attributes(result, HEADER.size).get(NL80211_ATTR_BSS, b""))
+        if network.get(NL80211_BSS_STATUS) != ASSOCIATED:
+            continue
+        elements = network.get(NL80211_BSS_INFORMATION_ELEMENTS, b"")
+        while len(elements) >= 2 and elements[0] != SSID_ELEMENT:
+            elements = elements[2 + elements[1] :]
+        ssid = elements[2 : 2 + elements[1]] if len(elements) >= 2 else b""
+        return ssid if any(ssid) else b""  # a hidden network's beacons hold zeros
+    return b""
 
 
 def family_id(name: str) -> int:

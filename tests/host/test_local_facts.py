@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from netselectd.host.battery import Battery
 from netselectd.host.systemd import Notifier
-from netselectd.host.wifi import GENL_ID_CTRL, family_id, read_ssid, ssid_text
+from netselectd.host.wifi import GENL_ID_CTRL, associated_ssid, family_id, read_ssid, ssid_text
+from netselectd.kernel.netlink import attribute
 
 DRAINING = {"type": "Battery", "status": "Discharging"}
 
@@ -35,6 +36,22 @@ def test_battery(tmp_path, supplies, in_use):
 @given(st.binary(min_size=1, max_size=32))
 def test_every_ssid_prints(ssid):
     assert ssid_text(ssid).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("elements", "ssid"),
+    [
+        (b"\0\4home\1\1\x82", b"home"),
+        (b"\1\1\x82\0\4home", b"home"),
+        (b"\0\4\0\0\0\0", b""),
+        (b"\1\x20cut short", b""),
+    ],
+)
+def test_the_ssid_is_found_among_scan_results(elements, ssid):
+    neighbour, joined = attribute(6, b"\0\4cafe"), attribute(6, elements) + attribute(9, 1)
+    results = [bytes(4) + attribute(47, network) for network in (neighbour, joined)]
+    assert associated_ssid(results) == ssid
+    assert associated_ssid(results[:1]) == b""
 
 
 def test_the_kernel_answers_generic_netlink_and_loopback_has_no_ssid():
