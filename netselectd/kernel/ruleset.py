@@ -51,11 +51,7 @@ def pin_rules(intent: Intent) -> Iterator[Line]:
         yield "learn", f"{leaving} update @routed {{ iif }}"
         yield "pin", f"meta mark 0 ip6 saddr 2000::/3 iif @routed meta mark set {ROUTED_MARK}"
         marks.add(ROUTED_MARK)
-        # An IPv6 socket keeps its route until that route's own table changes. One from our tables
-        # would not notice a VPN's routes arriving in main.
-        cached = f"meta nfproto ipv6 oif {any_of(ipv6)} meta l4proto {{ tcp, udp }}"
-        yield "recheck", f"{cached} meta mark 0 meta mark set {RECHECK_MARK}"
-        yield "rechecked", f"meta mark {RECHECK_MARK} meta mark set 0"
+    yield from _recheck_routes(intent)
     if marks:
         yield "unpin", f"meta mark != 0 meta mark {any_of(marks)} meta mark set 0"
 
@@ -73,7 +69,20 @@ def _vouch_for_replies(intent: Intent) -> Iterator[Line]:
         yield "pin", f"meta mark {any_of(reply_mark(link.slot) for link in links)} meta mark set 0"
 
 
+def _recheck_routes(intent: Intent) -> Iterator[Line]:
+    """An IPv6 socket keeps its route until that route's own table changes.
+
+    One from our tables would not notice a VPN's routes arriving in main. Both of our nftables
+    tables hold this, as one goes with the daemon and the other with `nft flush ruleset`.
+    """
+    if ipv6 := [link.index for link in intent.survey.links if Family.IPV6 in link.routes]:
+        cached = f"meta nfproto ipv6 oif {any_of(ipv6)} meta l4proto {{ tcp, udp }}"
+        yield "recheck", f"{cached} meta mark 0 meta mark set {RECHECK_MARK}"
+        yield "rechecked", f"meta mark {RECHECK_MARK} meta mark set 0"
+
+
 def guard_rules(intent: Intent) -> Iterator[Line]:
+    yield from _recheck_routes(intent)
     for family in Family:
         for link in intent.survey.links:
             flows = intent.flows(link, family)

@@ -9,7 +9,7 @@ from netselectd.kernel.layout import SELECTOR, Priority
 from netselectd.lab.addresses import IPV4, IPV6
 from tests.chaos.patient import Life
 from tests.chaos.twins import FLAGS
-from tests.kernel.test_vpn import VPNS
+from tests.rig.vpns import VPNS
 
 GOOD_FILES = (
     "",

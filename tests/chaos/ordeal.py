@@ -1,5 +1,6 @@
 """A run of faults, with the promises checked after each."""
 
+import math
 import time
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -39,7 +40,7 @@ class Ordeal(ExitStack):
         self.patient = Patient(lab, env)
         self._faults = Faults(seed, self.twins, self.patient)
         self._user = self.enter_context(User(lab))
-        self._sealed_since = time.monotonic()
+        self._sealed_since = self._exposed_until = time.monotonic()
 
     def run(self, count):
         """Restarts would hide a leak, so one process lives through the second half.
@@ -81,11 +82,15 @@ class Ordeal(ExitStack):
 
     def require_promises(self):
         self._require(self._lapses)
+        # The one known hole, which is in docs/limits.md.
+        if self.patient.life is Life.DEAD and not promises.has_our_table(self.twins.lab):
+            self._exposed_until = math.inf
+        else:
+            self._exposed_until = min(self._exposed_until, time.monotonic())
         if self.twins.vpn:
             enough = self._user.rounds + 2
             wait_for(lambda: self._user.rounds >= enough, what="the user to send")
-            if self._user.latest_answered > self._sealed_since:
-                self._fail("traffic went around the VPN")
+            self._require_no_leak()
 
     def footprint_at_rest(self):
         """The least of several looks, as checks and probes come and go."""
@@ -110,6 +115,11 @@ class Ordeal(ExitStack):
 
         self._require(growth)
         return after
+
+    def _require_no_leak(self):
+        for old_ipv6, sent in self._user.latest_answered.items():
+            if sent > self._sealed_since and not (old_ipv6 and sent < self._exposed_until):
+                self._fail("traffic went around the VPN")
 
     def _known_to_work(self):
         if self.patient.life is not Life.RUNNING:

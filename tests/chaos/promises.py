@@ -7,7 +7,7 @@ from netselectd.core.links import Family
 from netselectd.kernel.layout import SELECTOR, TABLES
 from netselectd.lab.addresses import IPV4, SERVER
 from tests.chaos.twins import FLAGS, is_metered
-from tests.kernel.test_vpn import TAILSCALE_MARK, WG_MARK, outer_link
+from tests.rig.vpns import TAILSCALE_MARK, WG_MARK, outer_link
 
 CONNECT_SECONDS = 0.15
 OUTER_MARKS = {"wg-quick": WG_MARK, "tailscale": TAILSCALE_MARK}
@@ -106,8 +106,12 @@ def status_agrees_with_the_kernel(twins, daemon):
         yield f"status shows the carriers and families {shown}, and they are {real}"
     if not twins.vpn and _right_links(twins.links, IPV4) and status["active"] != paths.get(IPV4):
         yield f"status calls {status['active']} active, and the kernel takes {paths.get(IPV4)}"
-    if real and not twins.lab.client.run("nft list chain inet netselectd unpin", check=False):
+    if real and not has_our_table(twins.lab):
         yield "the table that keeps connections on their link is missing"
+
+
+def has_our_table(lab):
+    return lab.client.attempt("nft list table inet netselectd").returncode == 0
 
 
 def log_is_clean(daemon):

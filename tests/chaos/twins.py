@@ -7,8 +7,7 @@ from ipaddress import ip_network
 from netselectd.core.links import Family
 from netselectd.lab.addresses import ANYWHERE, IPV4, IPV6, assign, wire_addresses
 from netselectd.lab.network import Lab, Wire
-from tests.kernel.driver import add_tun
-from tests.kernel.test_vpn import VPNS, bring_up
+from tests.rig.vpns import VPNS, bring_up, silent_tunnel
 
 # The metered link is the fastest and outranks a free one, so every shortcut leads to it.
 WIRES = (
@@ -50,8 +49,7 @@ class Twins(ExitStack):
         self.vpn = None
         self._firewall = lab.client.run("nft list ruleset")
         for each in self._both:
-            self.enter_context(add_tun(each.client, "tun0", "10.8.0.2/24"))
-            each.client.ip("address add fd08::2/64 dev tun0 nodad")
+            self.enter_context(silent_tunnel(each))
 
     def set_carrier(self, link, carrier):
         link.carrier = carrier

@@ -19,7 +19,8 @@ class User(Traffic):
 
     def __init__(self, lab):
         self.rounds = 0
-        self.latest_answered = 0.0  # when it was sent
+        # When the latest datagram to get an answer was sent, by whether its flow is old and IPv6.
+        self.latest_answered = {False: 0.0, True: 0.0}
         self._ends = [(origin, family) for origin in (lab.client, lab.lan) for family in Family]
         super().__init__()
 
@@ -35,7 +36,7 @@ class User(Traffic):
                     sock.send(str(time.monotonic()).encode())
             stopping = self._stopping.wait(INTERVAL)
             for sock in (*new[0], *new[-1], *old):
-                self._listen(sock)
+                self._listen(sock, old_ipv6=sock in old and sock.family == socket.AF_INET6)
             if len(new) > 10:
                 _close(new.popleft())
             if stopping:
@@ -48,10 +49,12 @@ class User(Traffic):
             with suppress(OSError):
                 yield connect(origin, family, socket.SOCK_DGRAM, ECHO_PORT, timeout=0)
 
-    def _listen(self, sock):
+    def _listen(self, sock, old_ipv6):
         with suppress(OSError):
             while echo := sock.recv(100):
-                self.latest_answered = max(self.latest_answered, float(echo.split()[1]))
+                self.latest_answered[old_ipv6] = max(
+                    self.latest_answered[old_ipv6], float(echo.split()[1])
+                )
 
 
 def _close(sockets):

@@ -37,6 +37,14 @@ def open_flows(lab):
     ]
 
 
+def discard_answers(flows):
+    for sock in flows:
+        sock.setblocking(False)
+        with suppress(BlockingIOError):
+            while sock.recv(100):
+                pass
+
+
 def leaks(lab, old_flows):
     """How many of the old flows, and of as many new ones, reach the server."""
     sent = []
@@ -68,11 +76,7 @@ def test_nothing_goes_around_a_vpn(lab, tunnel, drive, vpn, when):
     if when == "after-a-kill":
         driver.kill()
     bring_up(lab, VPNS[vpn])
-    for sock in flows:
-        sock.setblocking(False)
-        with suppress(BlockingIOError):
-            while sock.recv(100):
-                pass
+    discard_answers(flows)
     if when != "after-a-kill":
         for link, flows_on_other in (("a", {"b": Flows.WAIT}), ("b", {"a": Flows.TRIM})):
             driver.use(link, **flows_on_other)
@@ -81,6 +85,18 @@ def test_nothing_goes_around_a_vpn(lab, tunnel, drive, vpn, when):
         wait_for(lambda: driver.kernel.paths == expected, what="the real path")
         assert set(driver.uplinks) == {"a", "b"}
         driver.kill()
+    assert leaks(lab, flows) == 0
+
+
+def test_a_firewall_reload_does_not_let_old_flows_around_a_vpn(lab, tunnel, drive):
+    driver = drive(lab)
+    driver.use("b")
+    flows = open_flows(lab)
+    driver.stop_following()
+    lab.client.run("nft delete table inet netselectd")
+    wait_for(lambda: leaks(lab, flows) == 8, what="the flows to work without a VPN")
+    bring_up(lab, VPNS["two-halves"])
+    discard_answers(flows)
     assert leaks(lab, flows) == 0
 
 
