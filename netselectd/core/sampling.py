@@ -42,6 +42,7 @@ class Sampling:
         self._endpoints = Endpoints(settings.urls)
         self._purses: dict[str, TokenBucket] = {}
         self._unsettled: dict[str, int] = {}  # bytes seen during a probe, less the probe's own
+        self._unconfirmed: set[str] = set()  # links whose last sample was the user's traffic
         self.configure(settings)
 
     def configure(self, settings: ProbeSettings) -> None:
@@ -60,6 +61,7 @@ class Sampling:
     def forget(self, link: Link) -> None:
         self.pardon(link)
         self._unsettled.pop(link.name, None)
+        self._unconfirmed.discard(link.name)
 
     def next_probe(self, candidates: Sequence[Link], now: float, *, alone: bool) -> Probe | None:
         """`alone`: there is no other uplink, so no rate could change a decision."""
@@ -78,6 +80,7 @@ class Sampling:
         if url is None:
             return None
         self.probing, link.probed_at = link, now
+        self._unconfirmed.discard(link.name)
         limit = probe_limit(self._settings, metered=link.metered)
         families = link.working_families() or tuple(link.health)
         return Probe(
@@ -126,6 +129,7 @@ class Sampling:
             return
         # Our own limits, or a flow that is dying away, hold down a link that was left.
         if meaning is Meaning.CAPACITY and link.name == self._engine.active:
+            self._unconfirmed.add(link.name)
             self._observe(link, link.traffic.rate, now, probed=False)
         elif meaning is not Meaning.NOTHING and link.traffic.rate > TRICKLE_RATE:
             self._engine.observe_at_least(link.name, link.traffic.rate, now)
@@ -136,6 +140,9 @@ class Sampling:
 
     def _is_called_for(self, link: Link, active: Link, now: float) -> bool:
         """Whether to probe for a reason that the engine does not know of."""
+        # Light traffic and one late check can pass for a collapse. That must not cost money.
+        if active.metered and not link.metered and link.name in self._unconfirmed:
+            return True
         # It has no hope for a slow link, but that link's recovery would save the user money.
         might_spare_us = (
             active.metered and not link.metered and now - link.probed_at > RECHECK_FREE_AFTER

@@ -104,6 +104,8 @@ class BlockUcb2(Policy):
                 continue
             if not own.measured:  # only the discounts can tell
                 ours, theirs = own.discount, rival.discount * UNKNOWN_WORTH
+                if rival.measured and rival.level < rival.usual:  # we may have just fled from it
+                    theirs *= rival.level / rival.usual
             else:
                 ours, theirs = own.worth(), rival.worth_or(UNKNOWN_WORTH * own.usual)
             if theirs <= ours:
