@@ -37,12 +37,12 @@ class Departures:
         return [replace(self._links[i], addresses=survey.addresses[i]) for i in sorted(self._left)]
 
     def vanished_addresses(self, survey: Survey, now: float) -> list[str]:
-        """Each is returned once."""
+        """Each is returned once. With no uplink to reconnect by, all may yet come back."""
         present = {a.ip: index for index, own in survey.addresses.items() for a in own}
         self._missing = {
             ip: self._missing.get(ip, now + ADDRESS_GRACE)
             for ip in self._addresses
-            if ip not in present
+            if ip not in present and survey.links
         }
         self._addresses |= {a.ip: link.index for link in survey.links for a in link.addresses}
         vanished = [ip for ip, deadline in self._missing.items() if deadline <= now]

@@ -5,6 +5,7 @@ import pytest
 
 from netselectd.core.links import Family
 from netselectd.core.plan import Flows, Plan
+from netselectd.kernel.departures import ADDRESS_GRACE
 from netselectd.kernel.flows import SECOND_SWEEP_AFTER
 from netselectd.lab.addresses import ECHO_PORT, LAN_HOST, SERVER
 from netselectd.lab.network import IPV4, IPV6, Wire
@@ -211,6 +212,24 @@ def test_flows_end_when_their_link_disappears(lab, drive):
     flows = open_flows(lab, [TCP])
     lab.remove_wire("a")
     wait_for(lambda: not any(flow.alive for flow in flows), what="the flows to end")
+
+
+def test_a_lone_link_that_rejoins_its_network_keeps_its_connections(make_lab, drive):
+    lab = make_lab([Wire("a", ipv6=False)])
+    driver, at = drive(lab), lab.addresses("a")
+    driver.use("a")
+
+    def rejoin(address):
+        lab.client.ip("address flush dev a")
+        driver.wait_for_uplinks()
+        time.sleep(1.5 * ADDRESS_GRACE)
+        lab.client.ip(f"address add {address}/28 dev a", f"route add default via {at.gateway}")
+
+    flow = lab.flow()
+    rejoin(at.client)
+    assert flow.answered(30)
+    rejoin("192.0.2.9")
+    wait_for(lambda: flow.error, what="the end of a flow whose address is gone for good")
 
 
 def test_a_lease_that_is_applied_again_ends_nothing(lab, drive):
