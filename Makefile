@@ -36,7 +36,7 @@ lint: .venv/ready-to-test ## Check style and types
 
 test-system: .venv/ready-to-test ## Test the package on whole systems under QEMU (slow)
 	$(call apt,demo test system)
-	$(AS_ROOT) $(BIN)/pytest tests/system
+	$(AS_ROOT) $(BIN)/pytest -n 2 --dist loadfile -v tests/system
 
 bench: .venv/ready-to-test ## Compare netselectd with other tools
 	$(call apt,demo test)

@@ -110,5 +110,7 @@ class Laptop(System):
         self.run("systemctl start netselectd access-point@home")
         self.ask("auto")
         self.join("home")
+        self.measure("wlan0", at_least=2e6)
+        self.measure("cable", at_least=12e6)
         self.wait_for_link("cable")
         self.wait_until_usable("wlan0")

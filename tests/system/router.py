@@ -146,5 +146,7 @@ class Router(System):
             self.machine.set_carrier(wire.name, True)
         self.run("systemctl start netselectd")
         self.ask("auto")
+        self.measure("slow", at_least=2e6)
+        self.measure("fast", at_least=12e6)
         self.wait_for_link("fast")
         self.wait_until_usable("slow")

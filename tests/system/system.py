@@ -88,6 +88,16 @@ class System(Guest):
     def resolves(self):
         return SERVER[IPV4] in self.attempt(LOOKUP).stdout
 
+    def measure(self, name, at_least):
+        """A probe on a starved guest finds too little, and an idle daemon is slow to try again."""
+
+        def measured():
+            if not (known := (self.link(name).get("throughput_bps") or 0) >= at_least):
+                self.attempt(f"netselectd probe {name}")
+            return known
+
+        eventually(measured, f"the rate of {name}")
+
     def wait_for_lookups(self):
         eventually(self.resolves, "a prompt lookup")
 

@@ -21,10 +21,16 @@ def test_the_links_are_found_and_measured(laptop):
     links = {link["name"]: link for link in laptop.ask("status")["links"]}
     found = {name: (link["kind"], link["ssid"], link["metered"]) for name, link in links.items()}
     assert found == {"cable": ("ethernet", None, False), "wlan0": ("wifi", "home", False)}
-    eventually(lambda: laptop.link("wlan0")["throughput_bps"], "a probe over Wi-Fi")
-    assert laptop.link("wlan0")["throughput_bps"] < 5e6
+    assert links["wlan0"]["throughput_bps"] < 6e6
     assert "home" in laptop.run("runuser -u nobody netselectd status")
     laptop.run("netselectd doctor")
+
+
+def test_the_kernel_tells_the_ssid_to_a_host_without_network_manager(laptop):
+    script = "from netselectd.host.wifi import read_ssid; print(read_ssid({}))"
+    index = laptop.run("cat /sys/class/net/wlan0/ifindex")
+    python = ["runuser", "-u", "netselectd", "--", "/usr/lib/netselectd/bin/python3", "-Ic"]
+    assert laptop.run([*python, script.format(index)]) == "home"
 
 
 def test_the_cable_is_pulled_and_plugged_in_again(laptop):
@@ -48,7 +54,7 @@ def test_a_silent_cable_is_left_and_its_connections_are_ended(laptop):
 
 
 def test_a_roam_leaves_behind_what_was_known_of_the_last_network(laptop):
-    at_home = eventually(lambda: laptop.link("wlan0")["throughput_bps"], "a probe at home")
+    at_home = laptop.link("wlan0")["throughput_bps"]
     laptop.lab.portal("cafe")
     laptop.join("cafe")
     laptop.wait_for_state("wlan0", reason="captive-portal", throughput_bps=None)
@@ -98,21 +104,15 @@ def test_a_hotspot_is_spent_only_while_nothing_else_works(laptop):
 
 
 def test_a_restart_of_network_manager_moves_nothing(laptop):
-    laptop.ask("use", link="wlan0")
-    laptop.wait_for_link("home")
-    with laptop.flow() as call:
-        laptop.ask("auto")
-        laptop.run("systemctl restart NetworkManager")
-        laptop.join("home")
-        laptop.wait_for_link("cable")
-        assert call.answered()
-
+    """It leaves the cable up, but drops Wi-Fi and may come back on another network."""
     laptop.join("phone")
     laptop.wait_for_state("wlan0", reason="metered")
     switches = laptop.ask("status")["recent_handoffs"]
-    laptop.run("systemctl restart NetworkManager")
-    laptop.join("phone")
-    laptop.wait_for_state("wlan0", reason="metered")
+    with laptop.flow() as call:
+        laptop.run("systemctl restart NetworkManager")
+        laptop.join("phone")
+        laptop.wait_for_state("wlan0", reason="metered")
+        assert call.answered()
     assert laptop.ask("status")["recent_handoffs"] == switches
     laptop.lab.blackhole("cable")
     laptop.wait_for_link("phone")

@@ -29,7 +29,10 @@ def stay_on(router, wire, flows):
     return answered and wires == {wire}
 
 
-def test_the_faster_link_is_taken_and_ppp_is_left_alone(router):
+def test_the_faster_link_is_taken_and_ppp_is_left_alone(booted_router):
+    router = booted_router  # unsettled, so that the daemon has had no help
+    with router.lab.download(origin=router.lab.lan, renew=3):
+        router.wait_for_link("fast")
     assert "dev slow" in router.run("ip route show default").splitlines()[0]
     assert {link["name"] for link in router.ask("status")["links"]} == {"slow", "fast"}
     router.wait_for_lookups()
