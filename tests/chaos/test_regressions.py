@@ -2,10 +2,16 @@
 
 import asyncio
 
+import pytest
+
 from netselectd.core.actions import Check, Method, Outcome
+from netselectd.core.engine import Engine
+from netselectd.core.engine_settings import EngineSettings
+from netselectd.core.links import Kind
 from netselectd.lab.addresses import IPV4, SERVER
 from netselectd.lab.network import Wire
 from netselectd.probe.liveness import check
+from tests.core.world import Net, World
 
 
 def test_a_check_whose_lease_has_just_ended_is_lost(make_lab):
@@ -15,3 +21,30 @@ def test_a_check_whose_lease_has_just_ended_is_lost(make_lab):
         with lab.client.entered():
             result = asyncio.run(check(link, Check("a", IPV4, method, SERVER[IPV4]), 443))
         assert result.outcome is Outcome.LOST
+
+
+def test_a_collapsed_link_and_an_unmeasured_lossy_one_do_not_trade_places():
+    engine = Engine(EngineSettings())
+    for name in ("a", "m"):
+        engine.add(name, 0)
+    engine.discount("m", 0.3)
+    for now, rate in enumerate([50e6] * 20 + [160e3] * 3):
+        engine.observe("a", rate, now, probed=False)
+        engine.decide(now, ["a"])
+    switches = [engine.decide(23, ["a", "m"]) for _ in range(10)]
+    assert [switch.target for switch in switches if switch] == ["m"]
+
+
+def test_a_collapse_that_costs_money_is_probed_once_whatever_the_budget():
+    world = World(free := Net("a"), Net("m", kind=Kind.CELLULAR))
+    world.run(30)
+    world.demand(60e6)
+    world.run(30)
+    world.selector.sampling.budget.balance = -1e9
+    world.selector.engine.observe("m", 50e6, world.now, probed=True)
+    free.rate = 160e3
+    probes = len(world.probe_times)
+    world.time_to("m", limit=10)
+    moved_at = world.now
+    world.run(60)
+    assert world.probe_times[probes:] == [pytest.approx(moved_at, abs=1)]
