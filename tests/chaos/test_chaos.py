@@ -29,6 +29,7 @@ def begin(make_lab):
         )
 
 
+@pytest.mark.timeout(600)
 def test_the_promises_hold_through_random_faults(begin):
     ordeal = begin(seed=3)
     ordeal.run(80)
