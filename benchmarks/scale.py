@@ -73,14 +73,19 @@ def time_failovers(lab: Lab, runs: int) -> None:
 
 def time_purge(lab: Lab, daemon: Daemon) -> tuple[float, float]:
     """How long the flows take to end once their link is down, and the daemon's slowest answer."""
-    assert tracked_flows(lab) >= FLOWS, "the flows should have outlived the short failures"
-    lab.blackhole("a")
-    wait_for(lambda: tracked_flows(lab) < FLOWS, 60)
-    start, waits = time.monotonic(), [0.0]
-    while tracked_flows(lab) > FLOWS / 10:
+    before, waits = tracked_flows(lab), []
+    assert before >= FLOWS, "the flows should have outlived the short failures"
+
+    def have_ended(share: float) -> bool:
         asked = time.monotonic()
         daemon.status()
         waits.append(time.monotonic() - asked)
+        return before - tracked_flows(lab) > share * FLOWS
+
+    lab.blackhole("a")
+    wait_for(lambda: have_ended(0.01), 60)
+    start, waits = time.monotonic(), []
+    wait_for(lambda: have_ended(0.98))  # our own checks add a few meanwhile
     return time.monotonic() - start, max(waits)
 
 
