@@ -42,7 +42,7 @@ class Sampling:
         self._endpoints = Endpoints(settings.urls)
         self._purses: dict[str, TokenBucket] = {}
         self._unsettled: dict[str, int] = {}  # bytes seen during a probe, less the probe's own
-        self._unconfirmed: set[str] = set()  # links whose last sample was the user's traffic
+        self._confirmed: set[str] = set()  # links measured since we began to pay for speed
         self.configure(settings)
 
     def configure(self, settings: ProbeSettings) -> None:
@@ -61,7 +61,7 @@ class Sampling:
     def forget(self, link: Link) -> None:
         self.pardon(link)
         self._unsettled.pop(link.name, None)
-        self._unconfirmed.discard(link.name)
+        self._confirmed.discard(link.name)
 
     def next_probe(self, candidates: Sequence[Link], now: float, *, alone: bool) -> Probe | None:
         """`alone`: there is no other uplink, so no rate could change a decision."""
@@ -69,6 +69,8 @@ class Sampling:
             return None
         links = {link.name: link for link in candidates if self._may_probe(link, candidates, now)}
         active = next((link for link in candidates if link.name == self._engine.active), None)
+        if not (active and active.metered):
+            self._confirmed.clear()
         for link in links.values():
             if active and self._is_called_for(link, active, now):
                 return self.start(link, now)
@@ -80,7 +82,6 @@ class Sampling:
         if url is None:
             return None
         self.probing, link.probed_at = link, now
-        self._unconfirmed.discard(link.name)
         limit = probe_limit(self._settings, metered=link.metered)
         families = link.working_families() or tuple(link.health)
         return Probe(
@@ -103,7 +104,9 @@ class Sampling:
         link.traffic.probed(result.rate if result.saturated else None, now)
         if result.rate is None:
             link.portal.suspect(now)
-        elif result.saturated:
+            return result
+        self._confirmed.add(link.name)
+        if result.saturated:
             self._observe(link, result.rate, now, probed=True)
         else:
             self._engine.observe_at_least(link.name, result.rate, now)
@@ -129,7 +132,6 @@ class Sampling:
             return
         # Our own limits, or a flow that is dying away, hold down a link that was left.
         if meaning is Meaning.CAPACITY and link.name == self._engine.active:
-            self._unconfirmed.add(link.name)
             self._observe(link, link.traffic.rate, now, probed=False)
         elif meaning is not Meaning.NOTHING and link.traffic.rate > TRICKLE_RATE:
             self._engine.observe_at_least(link.name, link.traffic.rate, now)
@@ -141,7 +143,7 @@ class Sampling:
     def _is_called_for(self, link: Link, active: Link, now: float) -> bool:
         """Whether to probe for a reason that the engine does not know of."""
         # Light traffic and one late check can pass for a collapse. That must not cost money.
-        if active.metered and not link.metered and link.name in self._unconfirmed:
+        if active.metered and not link.metered and link.name not in self._confirmed:
             return True
         # It has no hope for a slow link, but that link's recovery would save the user money.
         might_spare_us = (
@@ -162,9 +164,10 @@ class Sampling:
         return self._endpoints.choose(link.name, now) is not None
 
     def _purse(self, link: Link, now: float) -> TokenBucket:
-        """By account, so that a link that comes and goes does not get a full one each time."""
-        purse = self._purses.get(link.account) or TokenBucket(
-            2 * METERED_PROBE_BYTES, METERED_BYTES_PER_MONTH / (31 * DAY), now
-        )
+        """By account, so that a link that comes and goes does not get a new one each time."""
+        purse = self._purses.get(link.account)
+        if purse is None:
+            purse = TokenBucket(2 * METERED_PROBE_BYTES, METERED_BYTES_PER_MONTH / (31 * DAY), now)
+            purse.take(METERED_PROBE_BYTES, now)  # each restart is worth one probe and no more
         put_recent(self._purses, link.account, purse, 32)
         return purse

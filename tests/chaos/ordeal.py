@@ -51,7 +51,7 @@ class Ordeal(ExitStack):
         self.suffer(count // 2, deadly=True)
         self.mend()
         self.suffer(warm_up, deadly=False)
-        before = self.footprint_at_rest()
+        before = self.footprint_at_rest(seconds=5)  # until the last fault's checks have ended
         self.suffer(count - count // 2 - warm_up, deadly=False)
         after = self.require_no_growth(before)
         self.patient.stop()
@@ -92,11 +92,11 @@ class Ordeal(ExitStack):
             wait_for(lambda: self._user.rounds >= enough, what="the user to send")
             self._require_no_leak()
 
-    def footprint_at_rest(self):
+    def footprint_at_rest(self, seconds=1):
         """The least of several looks, as checks and probes come and go."""
         self.mend()
         process, looks = psutil.Process(self.patient.daemon.process.pid), []
-        for _ in range(20):
+        for _ in range(20 * seconds):
             memory = process.memory_full_info()
             looks.append((memory.rss + memory.swap, process.num_fds()))
             time.sleep(0.05)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 
 from netselectd.core.links import Family
 from netselectd.kernel.layout import SELECTOR, TABLES
@@ -10,6 +11,7 @@ from tests.chaos.twins import FLAGS, is_metered
 from tests.rig.vpns import TAILSCALE_MARK, WG_MARK, outer_link
 
 CONNECT_SECONDS = 0.15
+PORTAL_CHECK_SECONDS = 9
 OUTER_MARKS = {"wg-quick": WG_MARK, "tailscale": TAILSCALE_MARK}
 
 
@@ -44,12 +46,15 @@ def _ways_out(lab, vpn, family):
 
 
 def free_links_known_to_work(twins, daemon):
+    """A link is not trusted before its first portal check, which a black hole can hold up."""
+    cleared = time.monotonic() - PORTAL_CHECK_SECONDS
     ready = {
         link["name"]
         for link in daemon.status()["links"]
         if link["reason"] in ("active", "standby", "slower") and link["up"].get(IPV4)
     }
-    return {link.device for link in twins.links if link.works(IPV4) and not link.metered} & ready
+    free = (link for link in twins.links if not link.metered and link.silenced_at < cleared)
+    return {link.device for link in free if link.works(IPV4)} & ready
 
 
 def no_metered_detour(daemon, since, spared):

@@ -1,5 +1,7 @@
 """Two labs that suffer the same faults. The daemon runs in one; the other shows life without it."""
 
+import math
+import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from ipaddress import ip_network
@@ -32,6 +34,7 @@ class Link:
     carrier: bool = True
     leased: set = field(default_factory=lambda: set(Family))
     silent: set = field(default_factory=set)
+    silenced_at: float = field(default=-math.inf, repr=False)  # or freed from a black hole
 
     @property
     def metered(self):
@@ -57,7 +60,7 @@ class Twins(ExitStack):
             (Lab.plug_cable if carrier else Lab.pull_cable)(lab, link.wire.name)
 
     def set_silence(self, link, families):
-        link.silent = set(families)
+        link.silent, link.silenced_at = set(families), time.monotonic()
         for lab in self._both:
             router = lab.router(link.wire.name)
             router.set_faults(replace(router.faults, silent=frozenset(families)))
