@@ -131,3 +131,10 @@ def test_every_metered_link_draws_on_the_allowance_once_a_slow_free_link_is_back
     world.run(60)
     assert world.active == "n"
     assert left_behind(world, "m", 8e6, 600) <= 235e6
+
+
+def test_a_daily_restart_costs_a_standby_link_under_60_mb_a_month():
+    world = World(Net("a", 3e6), lte(rate=5e6))
+    world.run(24 * HOUR)
+    assert world.handoffs == []
+    assert 31 * world.nets["m"].own.total() < 60e6
