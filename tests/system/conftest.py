@@ -10,7 +10,7 @@ from tests.system.system import System
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"laptop", "router"} & set(getattr(item, "fixturenames", ())):
+        if {"booted_laptop", "booted_router"} & set(getattr(item, "fixturenames", ())):
             item.add_marker(pytest.mark.timeout(1800))  # the first one builds a Debian tree
 
 
