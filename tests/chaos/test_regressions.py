@@ -48,3 +48,15 @@ def test_a_collapse_that_costs_money_is_probed_once_whatever_the_budget():
     moved_at = world.now
     world.run(60)
     assert world.probe_times[probes:] == [pytest.approx(moved_at, abs=1)]
+
+
+def test_a_lost_probe_does_not_confirm_a_collapse_that_costs_money():
+    world = World(free := Net("a", rate=160e3), Net("m", kind=Kind.CELLULAR))
+    world.selector.engine.observe("m", 50e6, world.now, probed=True)
+    world.time_to("m")
+    world.selector.sampling.budget.balance = -1e9
+    world.selector.sampling.forget(world.selector.links["a"])
+    free.portal = True  # so the probe fails, while the checks pass
+    world.run(0.5)
+    free.portal, free.rate = False, 50e6
+    assert world.time_to("a") < 30
