@@ -39,7 +39,7 @@ def main() -> None:
         "Until all checks passed: median, longest": (
             f"{statistics.median(recoveries):.2f} s, {max(recoveries):.1f} s"
         ),
-        "Memory of the last daemon, warm and at the end": (
+        "Anonymous memory of the last daemon, warm and at the end": (
             f"{before.memory / 2**20:.1f} MiB, {after.memory / 2**20:.1f} MiB"
         ),
         "Its descriptors": f"{before.descriptors}, {after.descriptors}",

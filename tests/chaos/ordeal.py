@@ -26,7 +26,7 @@ class BrokenPromise(AssertionError):
 
 
 class Footprint(NamedTuple):
-    memory: int
+    memory: int  # without the pages of files, which the kernel drops and reads again at will
     descriptors: int
 
 
@@ -98,7 +98,7 @@ class Ordeal(ExitStack):
         process, looks = psutil.Process(self.patient.daemon.process.pid), []
         for _ in range(20 * seconds):
             memory = process.memory_full_info()
-            looks.append((memory.rss + memory.swap, process.num_fds()))
+            looks.append((memory.rss - memory.shared + memory.swap, process.num_fds()))
             time.sleep(0.05)
         return Footprint(*map(min, zip(*looks, strict=True)))
 
