@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from functools import cache
 from ipaddress import ip_address
-from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
 
 import h11
@@ -23,7 +22,6 @@ _CONNECT_TIMEOUT = 3.5  # room for a lost SYN, or two
 _RESPONSE_TIMEOUT = 5.0
 _ADDRESSES_PER_FAMILY = 2
 _READ_SIZE = 2**18
-_FULL_STORE = 50  # authorities; with fewer, the directory only adds to the bundle
 _RESET_ON_CLOSE = struct.pack("ii", 1, 0)
 
 
@@ -54,14 +52,7 @@ def describe(error: BaseException) -> str:
 
 @cache
 def tls_context() -> ssl.SSLContext:
-    """A bundle of authorities is parsed whole, at the cost of a megabyte and a stalled loop.
-
-    From a directory of them, OpenSSL reads only the one that it needs.
-    """
-    paths = ssl.get_default_verify_paths()
-    authorities = list(Path(paths.capath).glob("*.0")) if paths.capath else []
-    is_complete = len(authorities) >= _FULL_STORE and paths.openssl_cafile_env not in os.environ
-    return ssl.create_default_context(capath=paths.capath if is_complete else None)
+    return ssl.create_default_context()
 
 
 class Exchange(AsyncExitStack):

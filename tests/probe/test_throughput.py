@@ -1,4 +1,3 @@
-import shutil
 import subprocess
 import time
 from dataclasses import replace
@@ -174,19 +173,6 @@ def test_a_large_file_on_nginx(nginx):
     reads(nginx, 20e6, f"http://{SERVER_NAME}:8080/large")
     limited = probe(nginx, f"http://{SERVER_NAME}:8080/slow/large")
     assert not limited.saturated
-
-
-@pytest.mark.parametrize("variable", ["SSL_CERT_DIR", "SSL_CERT_FILE"])
-def test_the_hosts_authorities_are_trusted(nginx, tmp_path, monkeypatch, request, variable):
-    store = shutil.copytree("/etc/ssl/certs", tmp_path / "store", ignore_dangling_symlinks=True)
-    ours = shutil.copy(tmp_path / "cert.pem", store)
-    subprocess.run(["openssl", "rehash", store], check=True, capture_output=True)
-    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
-    monkeypatch.setenv(variable, str(store if variable == "SSL_CERT_DIR" else ours))
-    tls_context.cache_clear()
-    request.addfinalizer(tls_context.cache_clear)
-    assert probe(nginx, f"https://{SERVER_NAME}:8443/large").bytes > 100_000
-    assert tls_context().cert_store_stats()["x509"] == 1
 
 
 def test_https_is_verified(nginx, tmp_path):
