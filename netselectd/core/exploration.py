@@ -15,13 +15,14 @@ CALM = 120.0  # a block of this many seconds doubles a sample's life
 FRESH = 2.0  # seconds for which a sample needs no successor
 RATIONED_FRESH = 10.0  # the same, while requests are limited
 OLD_MEMORY = 3600.0  # a link remembered from longer ago is probed as a new one
-RETRY = 300.0  # seconds between costly probes that do not fill a link
+FIRST_RETRY, LAST_RETRY = 10.0, 300.0  # seconds between costly probes that do not fill a link
 NEGLIGIBLE = 20_000  # bytes: a probe that failed before the download began
 
 
 class LastProbe(NamedTuple):
     size: float = 0.0
     time: float = -math.inf
+    retry_after: float = 0.0
 
 
 class Explorer:
@@ -43,7 +44,8 @@ class Explorer:
         budget.spend(size, now, first=self._awaits_first(link))
         if size >= NEGLIGIBLE:
             self._new.pop(link, None)
-        self._last[link] = LastProbe(size, now)
+        waited = self._last.get(link, LastProbe()).retry_after
+        self._last[link] = LastProbe(size, now, min(2 * waited or FIRST_RETRY, LAST_RETRY))
 
     def unmeasured(
         self, now: float, active: str | None, candidates: Sequence[str], budget: ProbeBudget
@@ -54,8 +56,8 @@ class Explorer:
                 if budget.affords_first(now):
                     return link
             elif not self._beliefs[link].measured:
-                size, time = self._last.get(link, LastProbe())
-                if now - time > RETRY and budget.affords(size, now):
+                size, time, retry_after = self._last.get(link, LastProbe())
+                if now - time > retry_after and budget.affords(size, now):
                     return link
         return None
 

@@ -24,6 +24,14 @@ def test_an_idle_host_spends_under_50_mb_a_day(first):
     assert sum(net.own.total() for net in world.nets.values()) < 50e6
 
 
+def test_a_first_probe_that_gave_no_rate_is_soon_repeated():
+    world = World(Net("a", 20e6), Net("b", 10e6, saturates=False))
+    world.demand(math.inf)
+    world.run(5)
+    world.nets["b"].rate, world.nets["b"].saturates = 60e6, True
+    world.time_to("b", limit=60)
+
+
 def test_on_battery_an_idle_host_makes_only_its_first_probes():
     world = World(Net("a", 50e6), Net("b", 48e6))
     world.selector.sampling.budget.on_battery = True
