@@ -180,19 +180,21 @@ async def test_a_hung_manager_delays_the_start_only_briefly(host, monkeypatch):
 async def test_costs_hold_steady_through_a_restart(host, bus_too):
     host.manager.set("eth0", Metered=nm.NO)
     host.manager.set("usb0", Metered=nm.YES)
+    host.manager.set("ppp0", DeviceType=nm.MODEM)  # known as one only while the manager runs
     async with host.running() as surroundings:
         assert await host.costs(CABLE, PHONE) == [False, True]
+        assert surroundings.is_access_link("ppp0")
         await host.manager.stop()
         if bus_too:
             host.stop_bus()
             host.start_bus()
-        while surroundings.is_access_link("eth0"):
+        while surroundings.is_access_link("ppp0"):
             await surroundings.changed()
         assert await host.costs(CABLE, PHONE) == [False, True]
 
         host.manager.set("eth0", State=nm.IP_CONFIG, Metered=nm.UNKNOWN)
         await host.manager.start()
-        while not surroundings.is_access_link("eth0"):
+        while not surroundings.is_access_link("ppp0"):
             await surroundings.changed()
         assert await host.costs(CABLE, PHONE) == [False, True]
         host.manager.set("usb0", Metered=nm.NO)
