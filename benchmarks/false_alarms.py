@@ -1,4 +1,4 @@
-"""Failovers from a healthy link with 2% loss and jitter, under a load that fills it and pauses."""
+"""Moves from a healthy link with 2% loss and jitter, under a load that fills it and pauses."""
 
 import argparse
 import random
@@ -26,6 +26,7 @@ def main() -> None:
         moves = [line for line in daemon.log().splitlines() if "from a" in line or "a is" in line]
     print(*moves, sep="\n")
     print("false failovers:", sum("(failure)" in line for line in moves))
+    print("moves to the slow link for any reason:", sum("from a" in line for line in moves))
 
 
 if __name__ == "__main__":

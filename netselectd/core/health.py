@@ -17,7 +17,7 @@ from netselectd.core.evidence import STREAM, TICK, Evidence
 from netselectd.core.hold_down import HoldDown
 from netselectd.core.inquiry import Inquiry
 from netselectd.core.links import Family
-from netselectd.core.round_trips import RoundTrips
+from netselectd.core.round_trips import Queue, RoundTrips
 
 BLIND_RETRY = 60.0  # where checks are blocked, only traffic can show that a path is back
 SURVEY_GAP = 0.2  # between the quick checks that measure loss
@@ -128,9 +128,9 @@ class Health:
         """Whether traffic has waited long enough for an answer to be worth a check."""
         return now >= self._cue_at
 
-    def queued_since(self, since: float, now: float) -> bool:
+    def queue_since(self, since: float, now: float) -> Queue:
         waiting = now - self._inquiry.started if self._inquiry else 0.0
-        return self.round_trips.queued_since(since, waiting)
+        return self.round_trips.queue_since(since, waiting)
 
     def verify(self, now: float) -> None:
         """Find out quickly whether the path works."""

@@ -126,8 +126,8 @@ class Sampling:
             self._purse(link, now).give(self._settings.traffic_share * earned, now)
 
         estimate = self._engine.estimate(link.name, now)
-        queued = link.primary.queued_since(now - max(reading.seconds, 1.0), now)
-        meaning = link.traffic.read(reading, estimate, now, queued=queued)
+        queue = link.primary.queue_since(now - max(reading.seconds, 1.0), now)
+        meaning = link.traffic.read(reading, estimate, queue, now)
         if link.portal.captive or not link.working_families():
             return
         # Our own limits, or a flow that is dying away, hold down a link that was left.
